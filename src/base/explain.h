@@ -1,0 +1,15 @@
+/* The "verbena:" lines on stderr. Inside the project, errors are positive errno values. */
+#pragma once
+
+#include <stdint.h>
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* Prints one line, unless quiet or unless this format has been repeated too often. Keeps errno. */
+void explain(const char *format, ...) PRINTF_LIKE(1) __attribute__((cold));
+
+/* The same for text made elsewhere. Lines of one `kind` count as repeats of each other. */
+void explain_text(uintptr_t kind, const char *text) __attribute__((cold));
+
+/* Explains, and evaluates to `error`: the only way in which a verb fails. */
+#define refuse(error, ...) (explain(__VA_ARGS__), (error))
