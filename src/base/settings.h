@@ -1,7 +1,10 @@
 /* The settings of this process. One table in settings.c gives each key its default, range and help. */
 #pragma once
 
+#include "base/units.h"
+
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum buffer_kind { BUF_WQE, BUF_CQE, BUF_PBL, BUF_SRQ, BUF_IDX, BUF_EQE, BUF_KINDS };
@@ -22,7 +25,7 @@ struct settings {
 	char fabric[FABRIC_NAME_MAX + 1];
 	bool quiet;
 	bool mr_largepage;
-	bool mr_hugepages; /* ask the kernel for huge pages under large MRs */
+	bool mr_hugepages;   /* ask the kernel for huge pages under large MRs */
 	uint64_t page_sizes; /* bit n means 2^n bytes */
 	struct buffer_shape shape[BUF_KINDS];
 };
@@ -32,3 +35,48 @@ const struct settings *settings(void);
 
 /* What is wrong with the environment's settings, naming the key and what is allowed; or NULL. */
 const char *settings_error(void);
+
+/* The rest serves the command line, which checks, lists and passes on settings. */
+
+enum { SETTING_TEXT_BYTES = 128, SETTING_ERROR_BYTES = 512 };
+
+struct setting_text {
+	char text[SETTING_TEXT_BYTES];
+};
+
+struct setting_error {
+	char text[SETTING_ERROR_BYTES];
+};
+
+/* How one kind of value is read into a field of struct settings, and shown again. */
+struct setting_type {
+	const char *allowed;
+	bool (*parse)(struct span text, void *field);
+	void (*show)(const void *field, struct setting_text *out);
+};
+
+struct setting {
+	const char *key;
+	const struct setting_type *type;
+	size_t offset;       /* of its field */
+	const char *initial; /* NULL for a key that only sets other keys' fields */
+	const char *help;
+};
+
+/* Ends with a row whose key is NULL. */
+extern const struct setting setting_table[];
+
+/* Ignores case, and takes '.', '_' and '-' for each other. NULL if there is no such key. */
+const struct setting *setting_find(struct span key);
+
+/* The name of its environment variable: "VERBENA_WQE_BA_PAGE". */
+struct setting_text setting_variable(const struct setting *setting);
+
+struct setting_text setting_show(const struct setting *setting, const struct settings *values);
+
+/* Stores one value. On failure it returns false and says why. */
+bool setting_parse(const struct setting *setting, const char *text, struct settings *values,
+		   struct setting_error *error);
+
+/* Reads the environment afresh. On failure it returns false, says why and leaves the defaults. */
+bool settings_read(struct settings *values, struct setting_error *error);
