@@ -1,0 +1,67 @@
+# A file's folder says what kind of test it is, and is also its ctest label:
+#   unit/*.c       cmocka, linked with the internal library
+#   verbs/*.c      cmocka, linked with support/*.c and the system's libibverbs; runs under `verbena run`
+#   programs/*.sh  runs real programs; exit status 77 means skipped
+#   fixtures/*.c   a program for other tests to run, built as $VERBENA_FIXTURES/NAME; lib*.c becomes lib*.so
+# Every test has a fabric of its own, and finds the command line in $VERBENA_BIN.
+
+set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
+set(fixtures_dir ${CMAKE_CURRENT_BINARY_DIR}/fixtures)
+set(cli ${PROJECT_BINARY_DIR}/bin/verbena)
+string(MD5 build_id ${PROJECT_BINARY_DIR})
+string(SUBSTRING ${build_id} 0 8 build_id)
+
+# Builds `file` as FOLDER/NAME, and sets `name` and `target`.
+macro(add_test_program folder file)
+	get_filename_component(name ${file} NAME_WE)
+	set(target ${folder}_${name})
+	if(name MATCHES "^lib")
+		add_library(${target} MODULE ${file})
+	else()
+		add_executable(${target} ${file})
+	endif()
+	set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} PREFIX ""
+		RUNTIME_OUTPUT_DIRECTORY ${folder} LIBRARY_OUTPUT_DIRECTORY ${folder})
+	target_include_directories(${target} PRIVATE .)
+	target_link_libraries(${target} PRIVATE pthread ${CMAKE_DL_LIBS})
+endmacro()
+
+function(register_test folder name)
+	add_test(NAME ${folder}/${name} COMMAND ${ARGN})
+	string(SUBSTRING "${build_id}-${folder}-${name}" 0 36 fabric)
+	set_tests_properties(${folder}/${name} PROPERTIES LABELS ${folder} TIMEOUT 240 SKIP_RETURN_CODE 77
+		ENVIRONMENT "VERBENA_BIN=${cli};VERBENA_FIXTURES=${fixtures_dir};VERBENA_FABRIC=${fabric}")
+endfunction()
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/*.c)
+foreach(file IN LISTS unit_tests)
+	add_test_program(unit ${file})
+	target_link_libraries(${target} PRIVATE internal cmocka)
+	register_test(unit ${name} $<TARGET_FILE:${target}>)
+endforeach()
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+if(support_sources)
+	add_library(support STATIC ${support_sources})
+	target_include_directories(support PRIVATE .)
+	set(support support)
+endif()
+
+file(GLOB verbs_tests CONFIGURE_DEPENDS verbs/*.c)
+foreach(file IN LISTS verbs_tests)
+	add_test_program(verbs ${file})
+	target_link_libraries(${target} PRIVATE ${support} cmocka rdmacm ibverbs jansson)
+	register_test(verbs ${name} ${cli} run -- $<TARGET_FILE:${target}>)
+endforeach()
+
+file(GLOB fixtures CONFIGURE_DEPENDS fixtures/*.c)
+foreach(file IN LISTS fixtures)
+	add_test_program(fixtures ${file})
+	target_link_libraries(${target} PRIVATE ${support} cmocka rdmacm ibverbs)
+endforeach()
+
+file(GLOB program_tests CONFIGURE_DEPENDS programs/*.sh)
+foreach(file IN LISTS program_tests)
+	get_filename_component(name ${file} NAME_WE)
+	register_test(programs ${name} bash ${file})
+endforeach()
