@@ -1,0 +1,225 @@
+/* Forked helpers and their command socket. A fork shares its parent's code, so a command is a pointer. */
+#include "process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "runner.h"
+
+enum { NS_PER_MS = 1000000, MS_PER_S = 1000 };
+
+struct command {
+	peer_function *function;
+	void *context;
+	size_t size;
+};
+
+uint64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return (uint64_t)now.tv_sec * MS_PER_S * NS_PER_MS + (uint64_t)now.tv_nsec;
+}
+
+void sleep_ms(unsigned int ms)
+{
+	struct timespec left = {.tv_sec = ms / MS_PER_S, .tv_nsec = (long)(ms % MS_PER_S) * NS_PER_MS};
+
+	while (nanosleep(&left, &left) && errno == EINTR)
+		;
+}
+
+uint64_t deadline_in(unsigned int ms)
+{
+	return now_ns() + (uint64_t)ms * NS_PER_MS;
+}
+
+bool before(uint64_t deadline)
+{
+	sched_yield();
+	return now_ns() < deadline;
+}
+
+bool readable_within(int fd, int ms)
+{
+	return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, ms) == 1;
+}
+
+void set_nonblocking(int fd)
+{
+	test_ok(fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK), "setting O_NONBLOCK");
+}
+
+static void *map(size_t bytes, int flags, int fd)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags | MAP_NORESERVE, fd, 0);
+
+	return test_must(memory == MAP_FAILED ? NULL : memory, "mmap");
+}
+
+void *private_memory(size_t bytes)
+{
+	return map(bytes, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+void *shared_memory(size_t bytes)
+{
+	return map(bytes, MAP_SHARED | MAP_ANONYMOUS, -1);
+}
+
+void *memfd_memory(size_t bytes)
+{
+	int fd = memfd_create("buffer", MFD_CLOEXEC);
+
+	test_ok(ftruncate(fd, (off_t)bytes), "sizing a memfd");
+	return map(bytes, MAP_SHARED, fd);
+}
+
+pid_t process_start(void (*run)(void *argument), void *argument)
+{
+	pid_t parent = getpid();
+	pid_t pid;
+
+	(void)fflush(NULL);
+	pid = fork();
+	test_ok(pid < 0 ? -1 : 0, "fork");
+	if (pid)
+		return pid;
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (getppid() != parent)
+		_exit(1);
+	run(argument);
+	_exit(0);
+}
+
+static int wait_for(pid_t pid, int options)
+{
+	int status = 0;
+
+	while (waitpid(pid, &status, options) != pid)
+		test_ok(errno == EINTR ? 0 : -1, "waitpid");
+	return status;
+}
+
+int process_wait(pid_t pid)
+{
+	return wait_for(pid, 0);
+}
+
+void process_join(pid_t pid)
+{
+	int status = process_wait(pid);
+
+	if (status)
+		test_fail("process %d ended with status %#x", pid, (unsigned int)status);
+}
+
+void process_stop(pid_t pid)
+{
+	int status;
+
+	test_ok(kill(pid, SIGSTOP), "SIGSTOP");
+	status = wait_for(pid, WUNTRACED);
+	if (!WIFSTOPPED(status))
+		test_fail("process %d ended with status %#x before it was stopped", pid,
+			  (unsigned int)status);
+}
+
+void process_continue(pid_t pid)
+{
+	test_ok(kill(pid, SIGCONT), "SIGCONT");
+}
+
+void process_kill(pid_t pid)
+{
+	int status;
+
+	test_ok(kill(pid, SIGKILL), "SIGKILL");
+	status = process_wait(pid);
+	if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL)
+		test_fail("process %d ended with status %#x before it was killed", pid, (unsigned int)status);
+}
+
+static void send_all(int socket, const void *data, size_t size)
+{
+	if (size && send(socket, data, size, MSG_NOSIGNAL) != (ssize_t)size)
+		test_fail("the peer is gone");
+}
+
+static bool receive_all(int socket, void *data, size_t size)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t count = recv(socket, (char *)data + done, size - done, 0);
+
+		if (count > 0)
+			done += (size_t)count;
+		else if (count == 0 || errno != EINTR)
+			return false;
+	}
+	return true;
+}
+
+static void serve(void *argument)
+{
+	const int *sockets = argument;
+	struct command command;
+
+	close(sockets[0]);
+	while (receive_all(sockets[1], &command, sizeof(command))) {
+		/* The extra byte makes a reply even where there is no data. */
+		void *data = test_must(calloc(1, command.size + 1), "calloc");
+
+		if (receive_all(sockets[1], data, command.size)) {
+			command.function(command.context, data);
+			send_all(sockets[1], data, command.size + 1);
+		}
+		free(data);
+	}
+}
+
+struct peer peer_start(void)
+{
+	struct peer peer;
+	int sockets[2];
+
+	test_ok(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets), "socketpair");
+	peer.pid = process_start(serve, sockets);
+	peer.socket = sockets[0];
+	close(sockets[1]);
+	return peer;
+}
+
+void peer_begin(const struct peer *peer, peer_function *function, void *context, const void *data,
+		size_t size)
+{
+	struct command command = {.function = function, .context = context, .size = size};
+
+	send_all(peer->socket, &command, sizeof(command));
+	send_all(peer->socket, data, size);
+}
+
+void peer_finish(const struct peer *peer, void *data, size_t size)
+{
+	char extra;
+
+	if (!receive_all(peer->socket, data, size) || !receive_all(peer->socket, &extra, 1))
+		test_fail("peer %d died during a call", peer->pid);
+}
+
+void peer_call(const struct peer *peer, peer_function *function, void *context, void *data, size_t size)
+{
+	peer_begin(peer, function, context, data, size);
+	peer_finish(peer, data, size);
+}
