@@ -1,0 +1,55 @@
+/* Walking an MTR: the one way from an offset in a queue or an MR to a device address. */
+#pragma once
+
+#include "fabric/view.h"
+
+enum { BA_ENTRY_SHIFT = 3, MTR_MAX_HOPS = 3 };
+
+/* The table entry that holds the address of a page, in a region with at least one hop. */
+static inline uint64_t mtr_leaf_entry(struct function *function, const struct mtr_region *region,
+				      uint64_t page)
+{
+	unsigned level_shift = region->ba_shift - BA_ENTRY_SHIFT;
+	unsigned below = (region->hops - 1U) % MTR_MAX_HOPS * level_shift;
+	uint64_t entry = region->root + (shift_down(page, below) << BA_ENTRY_SHIFT);
+
+	while (below) {
+		uint64_t table = *(uint64_t *)function_at(function, align_down(entry, 8), 8);
+
+		below -= level_shift;
+		entry = table + (low_bits(shift_down(page, below), level_shift) << BA_ENTRY_SHIFT);
+	}
+	return align_down(entry, 8);
+}
+
+static inline uint64_t mtr_page(struct function *function, const struct mtr_region *region, uint64_t page)
+{
+	if (!region->hops)
+		return region->root + shift_up(page, region->page_shift);
+	return *(uint64_t *)function_at(function, mtr_leaf_entry(function, region, page), 8);
+}
+
+/* The device address of an offset in the region. `*length` shrinks to the bytes that are adjacent there,
+ * or grows to the end of the page in which they end. */
+uint64_t mtr_run(struct function *function, const struct mtr_region *region, uint64_t offset,
+		 uint64_t *length);
+
+mtr_cursor mtr_seek(struct function *function, const struct mtr_region *region, uint64_t page);
+
+enum { RING_ENTRY_MAX_BYTES = 1024 };
+
+/* Entry n of a ring, where n runs freely. The cursor holds 1 + a page's number above its address in units
+ * of heap pages, so the tables are walked once a page. */
+static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *ring, mtr_cursor *cursor,
+				  uint64_t n)
+{
+	uint64_t offset = shift_up(low_bits(n, ring->depth_shift), ring->stride_shift);
+	unsigned page_shift = ring->map.page_shift;
+	uint64_t page = shift_down(offset, page_shift);
+	mtr_cursor at = *cursor;
+
+	if (unlikely(at >> 32 != page + 1))
+		*cursor = at = mtr_seek(function, &ring->map, page);
+	return function_at(function, (low_bits(at, 32) << HEAP_PAGE_SHIFT) + low_bits(offset, page_shift),
+			   RING_ENTRY_MAX_BYTES);
+}

@@ -1,0 +1,39 @@
+/* This process's membership of its fabric: the socket to the daemon, the directory, and its own space.
+ * A forked child starts without one and joins on first use. */
+#pragma once
+
+#include "abi/directory.h"
+#include "abi/protocol.h"
+
+/* Mapped by the first fabric_join(), and never unmapped. */
+extern struct directory *directory;
+
+struct membership {
+	_Atomic uint32_t space; /* 0 until joined */
+	int socket;
+	pthread_mutex_t join_lock;
+	pthread_mutex_t call_lock;
+	pthread_mutex_t view_lock;
+	pthread_mutex_t descriptor_lock;
+};
+
+/* In a page that fork() wipes, which also unlocks the locks. */
+extern struct membership *membership;
+
+/* Joins the fabric of the settings, starting its daemon if there is none. Cheap once joined. Explains. */
+int fabric_join(void);
+
+/* The same, but fails with ENOENT, silently, where no daemon runs. */
+int fabric_join_existing(void);
+
+/* Sends `message` with `fd_in` (or -1), and replaces it with the answer. `*fd_out` gets the answer's
+ * descriptor, close-on-exec, where that is wanted. Silent; EIO means that the daemon is gone. */
+int fabric_call(struct message *message, int fd_in, int *fd_out);
+
+/* Sends a message that has no answer. Never blocks. */
+void fabric_notify(enum call call);
+
+/* For the daemon, whose own calls go straight to `serve`. That takes no ownership of `fd_in`. */
+typedef int call_server(struct message *message, int fd_in, int *fd_out);
+int fabric_host(struct directory *hosted, call_server *serve);
+bool fabric_is_host(void);

@@ -1,0 +1,91 @@
+/* This process's mappings of functions, its own and its peers' alike. Nothing read through a view is
+ * trusted: every index is masked and every address bounded here. */
+#pragma once
+
+#include "base/order.h"
+#include "fabric/link.h"
+
+/* A function is mapped again, four times as long, when an address lies past the mapping. Earlier mappings
+ * stay, so pointers never move. */
+enum { VIEW_LEVELS = 4, VIEW_FIRST_SHIFT = 30 };
+
+struct aperture_mapping;
+
+/* Views are static. One is pointed at another function only after its own is gone. */
+struct function {
+	_Atomic uint32_t id;
+	struct function_tables *tables;
+	char *_Atomic base;
+	_Atomic uint64_t mapped_bytes; /* stored after `base` */
+	char *levels[VIEW_LEVELS];
+	struct aperture_mapping *apertures;
+};
+
+extern struct function function_views[MAX_FUNCTIONS];
+
+struct function *function_attach(uint32_t id);
+
+/* NULL if the function is gone or cannot be mapped. */
+static inline struct function *function_find(uint32_t id)
+{
+	struct function *view = &function_views[id % MAX_FUNCTIONS];
+
+	return likely(id && load_acquire(&view->id) == id) ? view : function_attach(id);
+}
+
+/* The function that has a QP or XRC SRQ number, and the object's index there. */
+struct function *function_by_number(enum number_kind kind, uint32_t number, uint32_t *index);
+
+static inline struct control_page *control_of(const struct function *function)
+{
+	return &function->tables->control;
+}
+
+/* The bytes at an offset in the function; NULL if there are none. */
+void *function_bytes(struct function *function, uint64_t address, uint64_t length);
+
+enum { FUNCTION_AT_MAX_BYTES = 1 << 17 };
+
+void *function_at_slowly(struct function *function, uint64_t address, uint64_t length);
+
+/* The same for at most FUNCTION_AT_MAX_BYTES, and never NULL: a wild address leads to a scratch area. */
+static inline void *function_at(struct function *function, uint64_t address, uint64_t length)
+{
+	if (likely(address <= load_acquire(&function->mapped_bytes) - length))
+		return load_relaxed(&function->base) + address;
+	return function_at_slowly(function, address, length);
+}
+
+static inline struct pd_context *pd_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->pd[index % MAX_PDS];
+}
+
+static inline struct key_context *key_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->key[index % MAX_KEYS];
+}
+
+static inline struct eq_context *eq_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->eq[index % MAX_EQS];
+}
+
+static inline struct cq_context *cq_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->cq[index % MAX_CQS];
+}
+
+static inline struct srq_context *srq_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->srq[index % MAX_SRQS];
+}
+
+static inline struct qp_context *qp_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->qp[index % MAX_QPS];
+}
+
+/* Where this process has an aperture of the function, mapping it if need be; NULL if it cannot. The
+ * pointer is good for as long as an MR that uses the aperture is. */
+char *function_aperture(struct function *function, uint32_t index, uint64_t *length, bool *writable);
