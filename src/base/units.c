@@ -85,7 +85,7 @@ bool parse_size(struct span text, uint64_t *bytes)
 	if (!text.length || span_is(text, "b") || span_is(text, "byte") || span_is(text, "bytes"))
 		return true;
 
-	const char *letter = memchr(unit_letters, ascii_upper(*text.start), strlen(unit_letters));
+	const char *letter = memchr(unit_letters, ascii_upper(*text.start), sizeof(unit_letters) - 1);
 	struct span rest = {text.start + 1, text.length - 1};
 
 	if (!letter || (rest.length && !span_is(rest, "b") && !span_is(rest, "ib")))
