@@ -40,9 +40,7 @@ if(preload_sources)
 	set_target_properties(preload PROPERTIES OUTPUT_NAME verbena)
 	# The fortified headers define the very functions that the preload wraps.
 	target_compile_options(preload PRIVATE -U_FORTIFY_SOURCE)
-	# The dlopen() wrapper works only as a tail call.
-	set_source_files_properties(src/preload/dlopen.c PROPERTIES
-		COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-lto")
+	force_tail_calls(src/preload/dlopen.c)
 	target_link_options(preload PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 	if(NOT VERBENA_SANITIZE)
 		target_link_options(preload PRIVATE LINKER:--no-undefined)

@@ -29,3 +29,9 @@ elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT DEFINED CMAKE_INTERPROCEDURAL
 	check_ipo_supported(RESULT lto_works)
 	set(CMAKE_INTERPROCEDURAL_OPTIMIZATION ${lto_works} CACHE BOOL "Link-time optimisation")
 endif()
+
+# Makes a call at the end of a function in `file` a jump, whatever the kind of build.
+function(force_tail_calls file)
+	set_source_files_properties(${file} PROPERTIES
+		COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-lto")
+endfunction()

@@ -59,9 +59,18 @@ foreach(file IN LISTS fixtures)
 	add_test_program(fixtures ${file})
 	target_link_libraries(${target} PRIVATE ${support} cmocka rdmacm ibverbs)
 endforeach()
+set_target_properties(fixtures_open_library PROPERTIES BUILD_RPATH $ORIGIN)
+
+# The dlopen() wrapper as a Debug build compiles it.
+add_library(unoptimised_dlopen MODULE ${PROJECT_SOURCE_DIR}/src/preload/dlopen.c)
+target_compile_options(unoptimised_dlopen PRIVATE -O0)
+target_link_libraries(unoptimised_dlopen PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(unoptimised_dlopen PROPERTIES LIBRARY_OUTPUT_DIRECTORY fixtures)
+force_tail_calls(${PROJECT_SOURCE_DIR}/src/preload/dlopen.c)
 
 file(GLOB program_tests CONFIGURE_DEPENDS programs/*.sh)
 foreach(file IN LISTS program_tests)
 	get_filename_component(name ${file} NAME_WE)
 	register_test(programs ${name} bash ${file})
+	set_tests_properties(programs/${name} PROPERTIES PROCESSORS 2) # a server and a client, both spinning
 endforeach()

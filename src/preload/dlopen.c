@@ -3,7 +3,7 @@
  * preloads by. It may run before any constructor.
  *
  * glibc searches the RUNPATH of whoever called dlopen(), and finds them by the return address. So the
- * wrapper must end in a jump, not a call: CMakeLists.txt optimises this file in every kind of build.
+ * wrapper must end in a jump, not a call: the build optimises this file whatever its type.
  */
 #include <dlfcn.h>
 #include <fnmatch.h>
