@@ -1,18 +1,56 @@
 # Short names for the everyday jobs. CMake does the building.
+#
+#   make             builds build/bin/verbena
+#   make run         shows a transfer between two processes
+#   make test        runs every test, then the C tests under sanitizers
+#   make lint        runs the static checks; FILES="src/cli" narrows them
+#   make bench       measures speed against its targets; ROWS="send* write*" picks rows
+#   make install     installs under PREFIX
+#
+# run, test, lint and bench first install any Debian packages that they lack.
 
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+SANITIZERS := address,undefined
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all tests clean
+# $(call build,FOLDER,TARGET,CMAKE_OPTIONS)
+build = cmake -S . -B "$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
+		$(CMAKE_OPTIONS) $3 >/dev/null && \
+	echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
+
+.PHONY: all run tests test lint bench install clean
 
 all:
-	@cmake -S . -B $(BUILD) --log-level=WARNING
-	@cmake --build $(BUILD) -j $(JOBS) --target product
+	@$(call build,$(BUILD),product)
+
+run:
+	@scripts/install-packages.sh build run
+	@$(call build,$(BUILD),product)
+	@scripts/demo.sh "$(BUILD)/bin/verbena"
 
 tests:
-	@cmake -S . -B $(BUILD) --log-level=WARNING
-	@cmake --build $(BUILD) -j $(JOBS)
+	@$(call build,$(BUILD),all)
+
+test:
+	@scripts/install-packages.sh build run test
+	@$(call build,$(BUILD),all)
+	@$(call build,$(BUILD)/sanitize,all,-DVERBENA_SANITIZE=$(SANITIZERS))
+	@scripts/test.sh "$(BUILD)" "$(BUILD)/sanitize"
+
+lint:
+	@scripts/install-packages.sh build lint
+	@$(call build,$(BUILD)/lint,all,-DVERBENA_WERROR=ON -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF)
+	@scripts/lint.sh "$(BUILD)/lint" $(FILES)
+
+bench:
+	@scripts/install-packages.sh build run bench
+	@$(call build,$(BUILD),benchmarks)
+	@set -f; bench/run.sh "$(BUILD)" $(ROWS)
+
+install: all
+	@cmake --install "$(BUILD)" --prefix "$(PREFIX)"
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf "$(BUILD)"
