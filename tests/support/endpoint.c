@@ -54,7 +54,7 @@ static struct ibv_cq *create_cq(struct endpoint *ep, uint32_t requests, struct i
 		.cqe = ep->options.cqe ? (uint32_t)ep->options.cqe : 2 * requests + 256,
 		.cq_context = ep,
 		.channel = ep->channel,
-		.wc_flags = IBV_WC_STANDARD_FLAGS,
+		.wc_flags = IBV_WC_STANDARD_FLAGS | ep->options.wc_flags,
 	};
 
 	if (!ep->options.extended)
@@ -82,8 +82,9 @@ static void create_cqs(struct endpoint *ep)
 
 static void create_srq(struct endpoint *ep)
 {
-	struct ibv_xrcd_init_attr domain = {
-		.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, .fd = -1, .oflags = O_CREAT};
+	struct ibv_xrcd_init_attr domain = {.comp_mask = IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS,
+					    .fd = ep->options.xrcd_fd,
+					    .oflags = O_CREAT};
 	struct ibv_srq_init_attr_ex attr = {
 		.attr = {.max_wr = ep->options.recv_wr, .max_sge = ep->options.recv_sge},
 		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
@@ -97,6 +98,8 @@ static void create_srq(struct endpoint *ep)
 		attr.cq = ep->recv_cq;
 	}
 	ep->srq = test_must(ibv_create_srq_ex(ep->context, &attr), "ibv_create_srq_ex");
+	ep->recv_depth = attr.attr.max_wr;
+	ep->recv_sges = attr.attr.max_sge;
 	if (ep->xrcd)
 		test_ok(ibv_get_srq_num(ep->srq, &ep->self.srqn), "ibv_get_srq_num");
 }
@@ -125,7 +128,7 @@ struct ibv_qp_init_attr_ex qp_init_attr(const struct endpoint *ep)
 		attr.cap.max_recv_wr = attr.cap.max_recv_sge = 0;
 	if (options->extended) {
 		attr.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-		attr.send_ops_flags = kinds[options->type].send_ops;
+		attr.send_ops_flags = kinds[options->type].send_ops | options->send_ops;
 	}
 	return attr;
 }
@@ -136,6 +139,10 @@ static void create_qp(struct endpoint *ep)
 
 	ep->qp = test_must(ibv_create_qp_ex(ep->context, &attr), "ibv_create_qp_ex");
 	ep->cap = attr.cap;
+	if (!ep->srq) {
+		ep->recv_depth = attr.cap.max_recv_wr;
+		ep->recv_sges = attr.cap.max_recv_sge;
+	}
 	ep->self.qpn = ep->qp->qp_num;
 	/* Close to the end, so that most tests cross the wrap of the 24-bit PSN. */
 	ep->self.psn = 0xfffffe - ep->self.qpn % 5;
@@ -146,16 +153,31 @@ static struct endpoint *copy_of(const struct endpoint *ep)
 	return memcpy(test_must(malloc(sizeof(*ep)), "malloc"), ep, sizeof(*ep));
 }
 
+static struct ibv_pd *alloc_pd(struct ibv_context *context, bool thread_domain)
+{
+	struct ibv_parent_domain_init_attr parent = {.pd = test_must(ibv_alloc_pd(context), "ibv_alloc_pd")};
+
+	if (!thread_domain)
+		return parent.pd;
+	parent.td = test_must(ibv_alloc_td(context, &(struct ibv_td_init_attr){0}), "ibv_alloc_td");
+	return test_must(ibv_alloc_parent_domain(context, &parent), "ibv_alloc_parent_domain");
+}
+
+static void register_buffer(struct endpoint *ep, struct ibv_pd *pd, unsigned int access)
+{
+	ep->mr = test_must(ibv_reg_mr(pd, ep->buffer, ep->options.bytes, access), "ibv_reg_mr");
+	ep->lkey = ep->mr->lkey;
+	ep->self.rkey = ep->mr->rkey;
+}
+
 struct endpoint *endpoint_open(const struct options *options)
 {
 	struct endpoint *ep = copy_of(&(struct endpoint){.options = *options});
 
 	ep->context = open_device();
-	ep->pd = test_must(ibv_alloc_pd(ep->context), "ibv_alloc_pd");
+	ep->pd = alloc_pd(ep->context, options->thread_domain);
 	ep->buffer = options->allocate(options->bytes);
-	ep->mr = test_must(ibv_reg_mr(ep->pd, ep->buffer, options->bytes, options->mr_access), "ibv_reg_mr");
-	ep->lkey = ep->mr->lkey;
-	ep->self.rkey = ep->mr->rkey;
+	register_buffer(ep, ep->pd, options->mr_access);
 	ep->self.buffer = (uintptr_t)ep->buffer;
 	test_ok(ibv_query_gid(ep->context, PORT, 0, &ep->self.gid), "ibv_query_gid");
 	create_cqs(ep);
@@ -174,14 +196,16 @@ static void export_handle(struct endpoint *ep, struct endpoint *handle)
 static void open_in_peer(void *context, void *data)
 {
 	struct endpoint *handle = data;
+	struct endpoint *ep = endpoint_open(&handle->options);
 
 	(void)context;
-	export_handle(endpoint_open(&handle->options), handle);
+	ep->progress = handle->progress;
+	export_handle(ep, handle);
 }
 
 struct endpoint *endpoint_open_remote(const struct options *options)
 {
-	struct endpoint handle = {.options = *options};
+	struct endpoint handle = {.options = *options, .progress = shared_memory(sizeof(*handle.progress))};
 	struct peer peer = peer_start();
 
 	peer_call(&peer, open_in_peer, NULL, &handle, sizeof(handle));
@@ -214,17 +238,65 @@ struct endpoint *endpoint_sibling(struct endpoint *ep)
 	return copy_of(&handle);
 }
 
-static void destroy_objects(struct endpoint *ep, void *data)
+static void destroy_qp_here(struct endpoint *ep, void *data)
 {
 	(void)data;
 	test_ok(ep->qp ? ibv_destroy_qp(ep->qp) : 0, "ibv_destroy_qp");
+	ep->qp = NULL;
+}
+
+void destroy_qp(struct endpoint *ep)
+{
+	endpoint_call(ep, destroy_qp_here, NULL, 0);
+}
+
+static void deregister_here(struct endpoint *ep, void *data)
+{
+	(void)data;
+	test_ok(ep->mr ? ibv_dereg_mr(ep->mr) : 0, "ibv_dereg_mr");
+	ep->mr = NULL;
+}
+
+void deregister(struct endpoint *ep)
+{
+	endpoint_call(ep, deregister_here, NULL, 0);
+}
+
+struct register_call {
+	unsigned int access;
+	bool other_pd;
+	uint32_t lkey, rkey;
+};
+
+static void register_here(struct endpoint *ep, void *data)
+{
+	struct register_call *call = data;
+
+	register_buffer(ep, call->other_pd ? alloc_pd(ep->context, false) : ep->pd, call->access);
+	call->lkey = ep->lkey;
+	call->rkey = ep->self.rkey;
+}
+
+void register_again(struct endpoint *ep, unsigned int access, bool other_pd)
+{
+	struct register_call call = {.access = access, .other_pd = other_pd};
+
+	endpoint_call(ep, register_here, &call, sizeof(call));
+	ep->lkey = call.lkey;
+	ep->self.rkey = call.rkey;
+}
+
+static void destroy_objects(struct endpoint *ep, void *data)
+{
+	(void)data;
+	destroy_qp(ep);
 	test_ok(ep->ah ? ibv_destroy_ah(ep->ah) : 0, "ibv_destroy_ah");
 	test_ok(ep->srq ? ibv_destroy_srq(ep->srq) : 0, "ibv_destroy_srq");
 	test_ok(ep->xrcd ? ibv_close_xrcd(ep->xrcd) : 0, "ibv_close_xrcd");
 	test_ok(ep->recv_cq != ep->send_cq ? ibv_destroy_cq(ep->recv_cq) : 0, "ibv_destroy_cq");
 	test_ok(ibv_destroy_cq(ep->send_cq), "ibv_destroy_cq");
 	test_ok(ep->channel ? ibv_destroy_comp_channel(ep->channel) : 0, "ibv_destroy_comp_channel");
-	test_ok(ep->mr ? ibv_dereg_mr(ep->mr) : 0, "ibv_dereg_mr");
+	deregister(ep);
 	test_ok(ibv_dealloc_pd(ep->pd), "ibv_dealloc_pd");
 	test_ok(ibv_close_device(ep->context), "ibv_close_device");
 }
@@ -380,6 +452,13 @@ void connect_both(struct endpoint *a, struct endpoint *b)
 {
 	connect_to(a, b->self);
 	connect_to(b, a->self);
+}
+
+void reconnect(struct pair pair)
+{
+	move_to(pair.a, IBV_QPS_RESET);
+	move_to(pair.b, IBV_QPS_RESET);
+	connect_both(pair.a, pair.b);
 }
 
 static struct pair connected(struct endpoint *a, struct endpoint *b)

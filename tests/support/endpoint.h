@@ -30,8 +30,11 @@ struct options {
 	uint32_t send_wr, recv_wr, send_sge, recv_sge, inline_bytes;
 	int cqe; /* 0: room for every request */
 	bool one_cq, channel, sig_all;
-	bool srq;      /* receives go to an SRQ of recv_wr and recv_sge */
-	bool extended; /* traffic.h posts with ibv_wr_* and polls with ibv_start_poll */
+	bool srq;                    /* receives go to an SRQ of recv_wr and recv_sge */
+	bool extended;               /* traffic.h posts with ibv_wr_* and polls with ibv_start_poll */
+	uint64_t send_ops, wc_flags; /* beyond the usual ones, if extended */
+	bool thread_domain;          /* the PD is a parent domain with a thread domain */
+	int xrcd_fd;
 	enum ibv_mtu mtu;
 	uint8_t timeout, retry_cnt, rnr_retry, min_rnr_timer, rd_atomic, dest_rd_atomic;
 };
@@ -40,9 +43,9 @@ struct options {
 	{ \
 		.type = IBV_QPT_RC, .bytes = 256 * KIB, .allocate = private_memory, \
 		.mr_access = FULL_ACCESS, .qp_access = REMOTE_ACCESS, .send_wr = 64, .recv_wr = 64, \
-		.send_sge = 4, .recv_sge = 4, .inline_bytes = 64, .mtu = IBV_MTU_4096, .timeout = 14, \
-		.retry_cnt = 7, .rnr_retry = RNR_FOREVER, .min_rnr_timer = 1, .rd_atomic = 16, \
-		.dest_rd_atomic = 16, __VA_ARGS__ \
+		.send_sge = 4, .recv_sge = 4, .inline_bytes = 64, .xrcd_fd = -1, .mtu = IBV_MTU_4096, \
+		.timeout = 14, .retry_cnt = 7, .rnr_retry = RNR_FOREVER, .min_rnr_timer = 1, \
+		.rd_atomic = 16, .dest_rd_atomic = 16, __VA_ARGS__ \
 	}
 /* DEFAULTS() initialises a row of a table; OPTIONS() is an argument. */
 #define OPTIONS(...) (&(const struct options)DEFAULTS(__VA_ARGS__))
@@ -68,8 +71,10 @@ struct endpoint {
 	struct ibv_mr *mr;
 	uint8_t *buffer;
 	uint32_t lkey;
-	struct ibv_qp_cap cap; /* as returned */
+	struct ibv_qp_cap cap;          /* as returned */
+	uint32_t recv_depth, recv_sges; /* of the RQ or the SRQ, as returned */
 	struct address self, target;
+	_Atomic uint64_t *progress; /* of a remote endpoint's stream; shared with its process */
 	/* Set only in the handle of a remote endpoint. */
 	struct peer peer;
 	struct endpoint *remote;
@@ -86,6 +91,10 @@ struct endpoint *endpoint_open(const struct options *options);
 struct endpoint *endpoint_open_remote(const struct options *options);
 /* Another QP on the same context, PD, CQs, SRQ and buffer, in the same process. */
 struct endpoint *endpoint_sibling(struct endpoint *ep);
+void destroy_qp(struct endpoint *ep);
+void deregister(struct endpoint *ep);
+/* Makes a new MR over the buffer the endpoint's own, in a new PD if asked. The old one stays as it is. */
+void register_again(struct endpoint *ep, unsigned int access, bool other_pd);
 /* Destroys every object. Not for siblings. */
 void endpoint_close(struct endpoint *ep);
 
@@ -107,6 +116,9 @@ struct pair pair_sibling(struct pair pair);
 /* Takes the QP from RESET to RTS. */
 void connect_to(struct endpoint *ep, struct address target);
 void connect_both(struct endpoint *a, struct endpoint *b);
+
+/* Resets both QPs and connects them again. */
+void reconnect(struct pair pair);
 
 /* The arguments of ibv_modify_qp. */
 struct transition {

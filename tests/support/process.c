@@ -152,6 +152,28 @@ void process_kill(pid_t pid)
 		test_fail("process %d ended with status %#x before it was killed", pid, (unsigned int)status);
 }
 
+pthread_t thread_start(void *(*run)(void *argument), void *argument)
+{
+	pthread_t thread;
+
+	test_ok(pthread_create(&thread, NULL, run, argument), "pthread_create");
+	return thread;
+}
+
+void *thread_join(pthread_t thread)
+{
+	void *result;
+
+	test_ok(pthread_join(thread, &result), "pthread_join");
+	return result;
+}
+
+bool thread_is_blocked(pthread_t thread)
+{
+	sleep_ms(QUIET_MS);
+	return pthread_tryjoin_np(thread, NULL) == EBUSY;
+}
+
 static void send_all(int socket, const void *data, size_t size)
 {
 	if (size && send(socket, data, size, MSG_NOSIGNAL) != (ssize_t)size)

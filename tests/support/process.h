@@ -1,6 +1,7 @@
 /* Other processes, and time. Every process started here dies with the thread that started it. */
 #pragma once
 
+#include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,6 +32,11 @@ void process_join(pid_t pid);
 void process_stop(pid_t pid);
 void process_continue(pid_t pid);
 void process_kill(pid_t pid);
+
+pthread_t thread_start(void *(*run)(void *argument), void *argument);
+void *thread_join(pthread_t thread);
+/* Whether the thread is still at work after QUIET_MS. If not, it has been joined. */
+bool thread_is_blocked(pthread_t thread);
 
 /* A forked process that sleeps until it is given a function to run. */
 struct peer {

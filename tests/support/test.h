@@ -24,4 +24,5 @@
 #include "process.h"
 #include "reasons.h"
 #include "runner.h"
+#include "stream.h"
 #include "traffic.h"

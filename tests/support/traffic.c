@@ -291,6 +291,14 @@ struct ibv_wc expect_completion(struct endpoint *ep, enum queue queue, uint64_t 
 	return wc;
 }
 
+void expect_refusal_or_error(struct endpoint *ep, int post_result, enum ibv_wc_status status)
+{
+	if (post_result)
+		expect_new_reason();
+	else
+		expect_completion(ep, SENDS, 0, status);
+}
+
 void watch_for_completions(struct endpoint *ep)
 {
 	struct ibv_wc wc;

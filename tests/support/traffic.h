@@ -47,11 +47,14 @@ enum queue { SENDS, RECEIVES };
 #define expect_recv(ep, id) expect_recv_status(ep, id, IBV_WC_SUCCESS)
 #define expect_send_status(ep, id, status) STEP(expect_completion(ep, SENDS, id, status))
 #define expect_recv_status(ep, id, status) STEP(expect_completion(ep, RECEIVES, id, status))
+/* For a request that some cards refuse at once and others complete with `status`. Its id is 0. */
+#define expect_rejected(ep, post_result, status) STEP(expect_refusal_or_error(ep, post_result, status))
 /* Neither CQ yields anything for QUIET_MS. */
 #define expect_no_completion(ep) STEP(watch_for_completions(ep))
 
 struct ibv_wc expect_completion(struct endpoint *ep, enum queue queue, uint64_t id,
 				enum ibv_wc_status status);
+void expect_refusal_or_error(struct endpoint *ep, int post_result, enum ibv_wc_status status);
 void watch_for_completions(struct endpoint *ep);
 struct ibv_wc next_completion(struct endpoint *ep, enum queue queue);
 /* Polls once. */
@@ -61,6 +64,7 @@ struct ibv_wc wait_cq(struct ibv_cq *cq);
 
 /* The next asynchronous event has this type. It is returned acknowledged. */
 #define expect_event(ep, type) STEP(expect_async_event(ep, type))
+#define expect_qp_event(ep, type) assert_ptr_equal(expect_event(ep, type).element.qp, (ep)->qp)
 #define expect_no_event(ep) STEP(watch_for_events(ep))
 
 struct ibv_async_event expect_async_event(struct endpoint *ep, enum ibv_event_type type);

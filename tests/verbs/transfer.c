@@ -99,3 +99,121 @@ TEST_ROWS(every_operation_moves_every_length_intact, services)
 	expect_no_completion(p.a);
 	expect_no_completion(p.b);
 }
+
+TEST(a_gigabyte_arrives_intact)
+{
+	struct pair p = pair_open(OPTIONS(.bytes = GIB + 4 * KIB));
+
+	/* Each step lands a little further on, so that no earlier copy can pass for it. */
+	fill(p.a, 0, GIB, PATTERN(1));
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = GIB, .remote_offset = 8);
+	expect_send(p.a, 1);
+	post(p.a, IBV_WR_RDMA_READ, .id = 2, .offset = 16, .length = GIB, .remote_offset = 8);
+	assert_int_equal(expect_send(p.a, 2).byte_len, GIB);
+	post_recv(p.b, .id = 3, .offset = 24, .length = GIB);
+	post(p.a, IBV_WR_SEND, .id = 3, .offset = 16, .length = GIB);
+	expect_send(p.a, 3);
+	assert_int_equal(expect_recv(p.b, 3).byte_len, GIB);
+	expect_data(p.b, 24, GIB, PATTERN(1));
+	expect_data(p.b, 24 + GIB, 64, ZEROS);
+}
+
+TEST(both_ends_can_share_a_process_or_a_context_or_a_qp)
+{
+	struct pair p = pair_open_local(OPTIONS());
+	struct endpoint *first = endpoint_sibling(p.a);
+	struct endpoint *second = endpoint_sibling(p.a);
+	struct endpoint *loop = endpoint_sibling(p.a);
+	struct pair loops[] = {{first, second}, {loop, loop}};
+
+	for (size_t op = 0; op < COUNT(opcodes); op++) {
+		fill(p.a, 0, p.a->options.bytes, ZEROS);
+		fill(p.b, 0, p.b->options.bytes, ZEROS);
+		transfer(p, opcodes[op], 5000, 1, 2);
+	}
+	connect_both(first, second);
+	connect_to(loop, loop->self);
+	for (size_t i = 0; i < COUNT(loops); i++) {
+		fill(p.a, 0, 100, PATTERN(i));
+		post_recv(loops[i].b, .id = 1, .offset = 2000, .length = 100);
+		post(loops[i].a, IBV_WR_RDMA_WRITE, .length = 100, .remote_offset = 1000, .unsignaled = true);
+		post(loops[i].a, IBV_WR_SEND, .id = 2, .offset = 1000, .length = 100,
+		     .flags = IBV_SEND_FENCE);
+		expect_send(loops[i].a, 2);
+		expect_recv(loops[i].b, 1);
+		expect_data(p.a, 2000, 100, PATTERN(i));
+	}
+}
+
+TEST(the_first_and_last_bytes_of_an_mr_are_within_it)
+{
+	struct pair p = pair_open(OPTIONS(.bytes = 5001));
+
+	fill(p.a, 5000, 1, PATTERN(1));
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .offset = 5000, .length = 1, .remote_offset = 5000);
+	expect_send(p.a, 1);
+	post(p.a, IBV_WR_RDMA_READ, .id = 2, .length = 1, .remote_offset = 5000);
+	expect_send(p.a, 2);
+	expect_data(p.a, 0, 1, PATTERN(1));
+}
+
+static const uint32_t unset_keys[] = {0, 0xdeadbeef};
+
+TEST_ROWS(an_empty_write_or_read_needs_no_key_or_address, unset_keys)
+{
+	struct pair p = pair_open(OPTIONS());
+
+	p.a->target.rkey = *row;
+	p.a->target.buffer = 0;
+	post_recv(p.b, .id = 4);
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1);
+	post(p.a, IBV_WR_RDMA_READ, .id = 2);
+	post(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, .id = 3, .imm = 9, .span_count = 1, .lkey = 0xdeadbeef);
+	for (uint64_t id = 1; id <= 3; id++)
+		expect_send(p.a, id);
+	assert_int_equal(expect_recv(p.b, 4).byte_len, 0);
+}
+
+TEST(a_write_with_immediate_leaves_the_receive_buffer_alone)
+{
+	struct pair p = pair_open(OPTIONS());
+
+	fill(p.a, 0, 100, PATTERN(1));
+	post_recv(p.b, .id = 1, .length = 8);
+	post(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, .length = 100, .remote_offset = 1000);
+	assert_int_equal(expect_recv(p.b, 1).byte_len, 100);
+	expect_data(p.b, 0, 1000, ZEROS);
+	expect_data(p.b, 1000, 100, PATTERN(1));
+}
+
+TEST(sending_and_writing_need_no_access_to_the_source)
+{
+	struct pair p = pair_open_with(OPTIONS(.mr_access = 0, .qp_access = 0), OPTIONS());
+
+	expect_working(p.a, p.b);
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = 100);
+	expect_send(p.a, 1);
+}
+
+static const enum ibv_wr_opcode fenced_opcodes[] = {IBV_WR_SEND, IBV_WR_RDMA_WRITE_WITH_IMM};
+
+TEST_ROWS(a_fenced_request_carries_what_the_read_before_it_fetched, fenced_opcodes)
+{
+	enum { TO = MIB };
+	static const uint32_t sizes[] = {8, 5000, 300000};
+	struct pair p = pair_open(OPTIONS(.bytes = ROOM));
+
+	for (size_t i = 0; i < COUNT(sizes); i++) {
+		/* The first send finds no receive, so the other two wait in the queue together. */
+		fill(p.b, 0, sizes[i], PATTERN(i));
+		post(p.a, IBV_WR_SEND, .unsignaled = true);
+		post(p.a, IBV_WR_RDMA_READ, .length = sizes[i], .unsignaled = true);
+		post(p.a, *row, .id = 3, .length = sizes[i], .remote_offset = TO, .flags = IBV_SEND_FENCE);
+		post_recv(p.b, .id = 1);
+		post_recv(p.b, .id = 2, .offset = TO, .length = sizes[i]);
+		expect_send(p.a, 3);
+		expect_recv(p.b, 1);
+		expect_recv(p.b, 2);
+		expect_data(p.b, TO, sizes[i], PATTERN(i));
+	}
+}
