@@ -1,0 +1,152 @@
+/* What the device costs apart from traffic: registration time, resident memory, and CPU time when idle. */
+#include "common.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <time.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23 /* Linux 5.14; newer than some C libraries */
+#endif
+
+enum { SMALL = 4 << 10, LARGE = 1 << 30, SMALL_ROUNDS = 20000, MAX_FD = 1024 };
+
+static void *touched_memory(size_t bytes)
+{
+	void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(1, "mmap");
+	return memset(memory, 1, bytes);
+}
+
+/* Seconds to register and deregister. */
+static double registration_time(size_t bytes, int rounds)
+{
+	const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+	struct ibv_pd *pd = open_pd();
+	void *memory = touched_memory(bytes);
+	double start = now();
+
+	for (int i = 0; i < rounds; i++) {
+		struct ibv_mr *mr = must(ibv_reg_mr(pd, memory, bytes, access));
+
+		must_succeed(ibv_dereg_mr(mr));
+	}
+	return (now() - start) / rounds;
+}
+
+static double register_4k(void)
+{
+	return registration_time(SMALL, SMALL_ROUNDS) * 1e6;
+}
+
+static double register_1g(void)
+{
+	return registration_time(LARGE, 1) * 1e3;
+}
+
+static double populate_1g(void)
+{
+	void *memory = touched_memory(LARGE);
+	double start = now();
+
+	must_succeed(madvise(memory, LARGE, MADV_POPULATE_WRITE));
+	return (now() - start) * 1e3;
+}
+
+/* Opens the device, with one QP connected to itself. */
+static void open_qp(void)
+{
+	struct ibv_pd *pd = open_pd();
+	struct ibv_cq *cq = must(ibv_create_cq(pd->context, 256, NULL, NULL, 0));
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq,
+		.recv_cq = cq,
+		.cap = {.max_send_wr = 128, .max_recv_wr = 128, .max_send_sge = 1, .max_recv_sge = 1},
+		.qp_type = IBV_QPT_RC,
+	};
+	struct ibv_qp *qp = must(ibv_create_qp(pd, &attr));
+
+	connect_qp(qp, qp->qp_num);
+}
+
+/* smaps_rollup walks the page tables; the counters behind statm lag. */
+static double resident_mib(void)
+{
+	FILE *file = must(fopen("/proc/self/smaps_rollup", "r"));
+	char text[4096] = "";
+
+	if (!fread(text, 1, sizeof(text) - 1, file))
+		errx(1, "cannot read smaps_rollup");
+	fclose(file);
+	return strtod(must(strstr(text, "Rss:")) + strlen("Rss:"), NULL) / 1024;
+}
+
+static double resident(void)
+{
+	double before = resident_mib();
+
+	open_qp();
+	return resident_mib() - before;
+}
+
+static bool is_daemon(pid_t pid)
+{
+	char link[64], program[4096] = "";
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", pid);
+	return readlink(link, program, sizeof(program) - 1) > 0 && !strcmp(basename(program), "verbenad");
+}
+
+/* It is at the other end of one of our sockets. */
+static pid_t find_daemon(void)
+{
+	for (int fd = 0; fd < MAX_FD; fd++) {
+		struct ucred peer;
+		socklen_t size = sizeof(peer);
+
+		if (!getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) && is_daemon(peer.pid))
+			return peer.pid;
+	}
+	errx(1, "no descriptor leads to verbenad");
+}
+
+static double cpu_seconds(pid_t pid)
+{
+	clockid_t clock;
+	struct timespec used;
+
+	must_succeed(clock_getcpuclockid(pid, &clock));
+	must_succeed(clock_gettime(clock, &used));
+	return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
+}
+
+/* Of this process and the daemon together, over one second. Sleeping and waking are part of it. */
+static double idle_cpu(void)
+{
+	open_qp();
+	usleep(200000);
+
+	pid_t daemon_pid = find_daemon();
+	double before = cpu_seconds(daemon_pid) + cpu_seconds(0);
+
+	sleep(1);
+	return (cpu_seconds(daemon_pid) + cpu_seconds(0) - before) * 100;
+}
+
+int main(int argc, char **argv)
+{
+	static const struct figure figures[] = {
+		{"register_4k", "us", register_4k}, {"register_1g", "ms", register_1g},
+		{"populate_1g", "ms", populate_1g}, {"resident", "MiB", resident},
+		{"idle_cpu", "%", idle_cpu},
+	};
+
+	return print_figures(figures, COUNT(figures), argc, argv);
+}
