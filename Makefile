@@ -4,7 +4,8 @@
 #   make run         shows a transfer between two processes
 #   make test        runs every test, then the C tests under sanitizers
 #   make lint        runs the static checks; FILES="src/cli" narrows them
-#   make bench       measures speed against its targets; ROWS="send* write*" picks rows
+#   make bench       measures speed against its targets; ROWS="basics ud-*" picks groups and rows
+#   make figures     measures every group, or those in ROWS, and updates docs/performance.md
 #   make install     installs under PREFIX
 #
 # run, test, lint and bench first install any Debian packages that they lack.
@@ -20,7 +21,7 @@ build = cmake -S . -B "$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE
 		$(CMAKE_OPTIONS) $3 >/dev/null && \
 	echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
 
-.PHONY: all run tests test lint bench install clean
+.PHONY: all run tests test lint benchmarks bench figures install clean
 
 all:
 	@$(call build,$(BUILD),product)
@@ -44,10 +45,15 @@ lint:
 	@$(call build,$(BUILD)/lint,all,-DVERBENA_WERROR=ON -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF)
 	@scripts/lint.sh "$(BUILD)/lint" $(FILES)
 
-bench:
+benchmarks:
 	@scripts/install-packages.sh build run bench
 	@$(call build,$(BUILD),benchmarks)
+
+bench: benchmarks
 	@set -f; bench/run.sh "$(BUILD)" $(ROWS)
+
+figures: benchmarks
+	@set -f; bench/publish.sh "$(BUILD)" $(ROWS)
 
 install: all
 	@cmake --install "$(BUILD)" --prefix "$(PREFIX)"

@@ -3,14 +3,19 @@
 
 #include <err.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+static cpu_set_t given_cpus;
+static int peer_socket;
 
 void fail(int result, const char *call)
 {
@@ -50,6 +55,7 @@ static void print_figure(const struct figure *figure)
 
 int print_figures(const struct figure *figures, size_t count, int argc, char **argv)
 {
+	must_succeed(sched_getaffinity(0, sizeof(given_cpus), &given_cpus));
 	for (size_t i = 0; argc == 1 && i < count; i++)
 		print_figure(&figures[i]);
 	for (int arg = 1; arg < argc; arg++) {
@@ -72,12 +78,10 @@ double now(void)
 	return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* `rank` counts among the CPUs that this process may use. */
-static void pin_to(int rank)
+void pin_to(int rank)
 {
-	cpu_set_t cpus;
+	cpu_set_t cpus = given_cpus;
 
-	must_succeed(sched_getaffinity(0, sizeof(cpus), &cpus));
 	if (CPU_COUNT(&cpus) < 2)
 		errx(1, "this benchmark needs two CPUs");
 	for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; cpu++)
@@ -94,6 +98,29 @@ pid_t split(void)
 	return child;
 }
 
+bool split_connected(void)
+{
+	int sockets[2];
+
+	must_succeed(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
+
+	bool parent = split();
+
+	peer_socket = sockets[parent];
+	close(sockets[!parent]);
+	return parent;
+}
+
+uint64_t exchange(uint64_t ours)
+{
+	uint64_t theirs;
+
+	if (write(peer_socket, &ours, sizeof(ours)) != sizeof(ours) ||
+	    read(peer_socket, &theirs, sizeof(theirs)) != sizeof(theirs))
+		errx(1, "the other side has gone");
+	return theirs;
+}
+
 struct ibv_pd *open_pd(void)
 {
 	struct ibv_device **devices = must(ibv_get_device_list(NULL));
@@ -105,6 +132,41 @@ struct ibv_pd *open_pd(void)
 
 	ibv_free_device_list(devices);
 	return must(ibv_alloc_pd(context));
+}
+
+struct ibv_ah_attr local_path(struct ibv_context *context)
+{
+	struct ibv_ah_attr path = {.is_global = 1, .port_num = 1, .grh.hop_limit = 1};
+
+	for (;; path.grh.sgid_index++) {
+		must_succeed(ibv_query_gid(context, 1, path.grh.sgid_index, &path.grh.dgid));
+		if (IN6_IS_ADDR_V4MAPPED(path.grh.dgid.raw))
+			return path;
+	}
+}
+
+struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth)
+{
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq,
+		.recv_cq = cq,
+		.cap = {.max_send_wr = depth, .max_recv_wr = depth, .max_send_sge = 4, .max_recv_sge = 1},
+		.qp_type = IBV_QPT_RC,
+	};
+
+	return must(ibv_create_qp(pd, &attr));
+}
+
+int poll_successes(struct ibv_cq *cq, int capacity, struct ibv_wc *wc)
+{
+	int count = ibv_poll_cq(cq, capacity, wc);
+
+	if (count < 0)
+		errx(1, "ibv_poll_cq failed");
+	for (int i = 0; i < count; i++)
+		if (wc[i].status != IBV_WC_SUCCESS)
+			errx(1, "a request failed: %s", ibv_wc_status_str(wc[i].status));
+	return count;
 }
 
 void connect_qp(struct ibv_qp *qp, uint32_t peer_qpn)
@@ -124,14 +186,14 @@ void connect_qp(struct ibv_qp *qp, uint32_t peer_qpn)
 		.port_num = 1,
 		.path_mtu = IBV_MTU_4096,
 		.dest_qp_num = peer_qpn,
-		.ah_attr = {.is_global = 1, .port_num = 1, .grh.hop_limit = 1},
+		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
+		.ah_attr = local_path(qp->context),
 		.min_rnr_timer = 12,
 		.timeout = 14,
 		.retry_cnt = 7,
 		.rnr_retry = 7,
 	};
 
-	must_succeed(ibv_query_gid(qp->context, 1, 0, &attr.ah_attr.grh.dgid));
 	for (size_t i = 0; i < COUNT(steps); i++) {
 		attr.qp_state = steps[i].state;
 		must_succeed(ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask));

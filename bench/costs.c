@@ -65,13 +65,7 @@ static void open_qp(void)
 {
 	struct ibv_pd *pd = open_pd();
 	struct ibv_cq *cq = must(ibv_create_cq(pd->context, 256, NULL, NULL, 0));
-	struct ibv_qp_init_attr attr = {
-		.send_cq = cq,
-		.recv_cq = cq,
-		.cap = {.max_send_wr = 128, .max_recv_wr = 128, .max_send_sge = 1, .max_recv_sge = 1},
-		.qp_type = IBV_QPT_RC,
-	};
-	struct ibv_qp *qp = must(ibv_create_qp(pd, &attr));
+	struct ibv_qp *qp = create_qp(pd, cq, 128);
 
 	connect_qp(qp, qp->qp_num);
 }

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/uio.h>
@@ -142,6 +143,34 @@ static double udp_bandwidth(void)
 	return result(child, bytes / 1e9);
 }
 
+/* A whole round trip between two processes that sleep in read(). */
+static double eventfd_pingpong(void)
+{
+	const int rounds = 20000, fd[2] = {eventfd(0, 0), eventfd(0, 0)};
+	pid_t child = split();
+	double start = now();
+	eventfd_t value;
+
+	for (int i = 0, me = !child; i < rounds; i++) {
+		if (!child)
+			must_succeed(eventfd_read(fd[me], &value));
+		must_succeed(eventfd_write(fd[!me], 1));
+		if (child)
+			must_succeed(eventfd_read(fd[me], &value));
+	}
+	return result(child, (now() - start) / rounds * 1e6);
+}
+
+/* Making and destroying an eventfd: a floor for any object that a kernel driver makes. */
+static double kernel_object(void)
+{
+	double start = now();
+
+	for (int i = 0; i < ROUNDS; i++)
+		must_succeed(close(eventfd(0, 0)));
+	return (now() - start) / ROUNDS * 1e6;
+}
+
 static double shared_latency(void)
 {
 	return word_latency(MAP_SHARED);
@@ -177,6 +206,8 @@ int main(int argc, char **argv)
 		{"private_huge_bandwidth", "GB/s", private_huge_bandwidth},
 		{"udp_latency", "us", udp_latency},
 		{"udp_bandwidth", "GB/s", udp_bandwidth},
+		{"eventfd_pingpong", "us", eventfd_pingpong},
+		{"kernel_object", "us", kernel_object},
 	};
 
 	return print_figures(figures, COUNT(figures), argc, argv);

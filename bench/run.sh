@@ -1,96 +1,96 @@
 #!/bin/bash
-# Usage: [REPEATS=5] run.sh BUILD [ROW_PATTERN]...
-# Prints the rows of rows.bash, or those that match, each beside its peer and its target.
-# Every repeat measures all figures in turn, so that a noisy spell hits a figure and its peer alike.
+# Usage: [REPEATS=3] run.sh BUILD [all|GROUP|ROW_PATTERN]...
+# Prints the chosen rows of rows/*.bash, each beside its peer and its target, and leaves them in BUILD/bench.
 # Exits with 1 if a figure could not be measured; a missed target is a result, not an error.
 set -uo pipefail
 export LC_ALL=C
 
-build=$1
+build=$(realpath "$1")
 patterns=("${@:2}")
-repeats=${REPEATS:-5}
-source "$(dirname "$0")/tools.bash"
+repeats=${REPEATS:-3}
+cd "$(dirname "$0")/.." || exit
+source bench/rows.bash
 
-declare -A unit_of command_of
-row_names=()
-rows=()
-figures=() # those that the chosen rows need, in the order of first use
+output=$build/bench
+chosen_rows=()
+host_figures=()
+guest_figures=()
 
 die() {
 	echo "bench: $*" >&2
 	exit 2
 }
 
-figure() {
-	unit_of[$1]=$2
-	command_of[$1]=${*:3}
+# matches PATTERN GROUP ROW
+matches() {
+	# shellcheck disable=SC2053 # it is a pattern
+	[[ $1 == all || $2 == $1 || $3 == $1 ]]
 }
 
+# is_chosen GROUP ROW
 is_chosen() {
 	local pattern
-	for pattern in "${patterns[@]:-*}"; do
-		# shellcheck disable=SC2053 # it is a pattern
-		[[ $1 == $pattern ]] && return
+	for pattern in "${patterns[@]}"; do
+		matches "$pattern" "$1" "$2" && return
 	done
-	return 1
+	[[ ${#patterns[@]} == 0 && ! ${is_on_request[$1]-} ]]
 }
 
-row() {
-	local name
-	row_names+=("$1")
-	is_chosen "$1" || return 0
-	rows+=("$*")
-	for name in "$2" "$3"; do
-		[[ $name == - || " ${figures[*]} " == *" $name "* ]] || figures+=("$name")
-	done
+check_pattern() {
+	local group name
+	while read -r group name _; do
+		matches "$1" "$group" "$name" && return
+	done < <(printf '%s\n' "${rows[@]}")
+	die "no row matches '$1'; the groups in bench/rows are $(basename -s .bash bench/rows/* | xargs)"
 }
 
-# Adds one sample to the figure's file. A figure that fails is not tried again.
-sample() {
-	local words
-	[[ -e $scratch/$1.failed ]] && return
-	read -ra words <<<"${command_of[$1]}"
-	if "${words[@]}" >"$scratch/sample" && grep -E '^[0-9][0-9.e+-]*$' "$scratch/sample" >>"$scratch/$1.samples"; then
-		return
+need() {
+	[[ $1 == - || " ${host_figures[*]} ${guest_figures[*]} " == *" $1 "* ]] && return
+	[[ ${command_of[$1]-} ]] || die "a row uses the figure $1, which no group defines"
+	if [[ ${is_in_guest[$1]-} ]]; then guest_figures+=("$1"); else host_figures+=("$1"); fi
+}
+
+choose_rows() {
+	local group name figure peer target
+	while read -r group name figure peer target; do
+		is_chosen "$group" "$name" || continue
+		need "$figure"
+		need "$peer"
+		chosen_rows+=("$group $name ${unit_of[$figure]} $figure $peer $target")
+	done < <(printf '%s\n' "${rows[@]}")
+}
+
+take_samples() {
+	if ((${#host_figures[@]})); then
+		bench/sample.sh "$build" "$repeats" "${host_figures[@]}"
 	fi
-	echo "bench: could not measure $1" >&2
-	touch "$scratch/$1.failed"
-}
-
-# Prints the median, and the range as a percentage of it; or "- -".
-summarise() {
-	if [[ $1 == - || -e $scratch/$1.failed ]]; then
-		echo - -
-		return
+	if ((${#guest_figures[@]})); then
+		scripts/install-packages.sh soft-roce >&2
+		scripts/rxe-vm.sh -- bench/sample.sh "$build" "$repeats" "${guest_figures[@]}"
 	fi
-	sort -g "$scratch/$1.samples" | awk '{ sample[NR] = $1 } END {
-		median = (sample[int((NR + 1) / 2)] + sample[int(NR / 2) + 1]) / 2
-		printf "%.9f %.0f%%\n", median, median ? 100 * (sample[NR] - sample[1]) / median : 0
-	}'
 }
 
-report() {
-	local words
-	for words in "${rows[@]}"; do
-		read -ra words <<<"$words"
-		echo "${words[0]} ${unit_of[${words[1]}]} $(summarise "${words[1]}")" \
-			"${words[2]} $(summarise "${words[2]}") ${words[*]:3}"
-	done | awk -f "$(dirname "$0")/report.awk"
+describe_machine() {
+	echo "Medians of $repeats on two CPUs of $(lscpu | sed -n 's/^Model name: *//p' | head -n 1)," \
+		"Linux $(uname -r | cut -d- -f1), $(date -u +%F)."
 }
 
-source "$(dirname "$0")/rows.bash"
-((${#rows[@]})) || die "no row matches; the rows are ${row_names[*]}"
-((${#cpus[@]} >= 2)) || die "two CPUs are needed"
+(($(nproc) >= 2)) || die "two CPUs are needed"
 [[ $repeats =~ ^[1-9][0-9]*$ ]] || die "REPEATS must be a positive number, not '$repeats'"
-
-for ((repeat = 1; repeat <= repeats; repeat++)); do
-	echo "Repeat $repeat of $repeats" >&2
-	for name in "${figures[@]}"; do
-		sample "$name"
-	done
+for pattern in "${patterns[@]}"; do
+	check_pattern "$pattern"
 done
+choose_rows
 
-printf '\nMedians of %d on CPUs %s and %s of %s, Linux %s\n\n' "$repeats" "${cpus[0]}" "${cpus[1]}" \
-	"$(lscpu | sed -n 's/^Model name: *//p' | head -n 1)" "$(uname -r)"
-report
-! compgen -G "$scratch/*.failed" >/dev/null
+take_samples | sort -k1,1 -k2,2g >"$output/samples"
+printf '%s\n' "${chosen_rows[@]}" | awk -v samples="$output/samples" -f bench/compare.awk >"$output/results.tsv"
+describe_machine >"$output/machine"
+
+printf '\n%s\n' "$(<"$output/machine")"
+awk -f bench/report.awk "$output/results.tsv"
+if is_chosen sizes ''; then
+	bench/plot.sh "$output"
+elif ((${#patterns[@]} == 0)); then
+	echo "ROWS=all adds the slower groups: ${!is_on_request[*]}."
+fi
+! grep -q 'NOT MEASURED' "$output/results.tsv"

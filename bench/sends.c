@@ -4,8 +4,6 @@
  */
 #include "common.h"
 
-#include <err.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum {
@@ -30,17 +28,6 @@ struct connection {
 static struct connection connections[MAX_QPS];
 static struct ibv_cq *send_cq, *recv_cq;
 static struct ibv_sge outgoing, incoming;
-static int peer_socket;
-
-static uint32_t exchange(uint32_t ours)
-{
-	uint32_t theirs;
-
-	if (write(peer_socket, &ours, sizeof(ours)) != sizeof(ours) ||
-	    read(peer_socket, &theirs, sizeof(theirs)) != sizeof(theirs))
-		errx(1, "the other side has gone");
-	return theirs;
-}
 
 static void post_receive(uint64_t index)
 {
@@ -49,23 +36,11 @@ static void post_receive(uint64_t index)
 	must_succeed(ibv_post_recv(connections[index].qp, &wr, &bad));
 }
 
-static int poll_batch(struct ibv_cq *cq, struct ibv_wc *wc)
-{
-	int count = ibv_poll_cq(cq, POLL_BATCH, wc);
-
-	if (count < 0)
-		errx(1, "ibv_poll_cq failed");
-	for (int i = 0; i < count; i++)
-		if (wc[i].status != IBV_WC_SUCCESS)
-			errx(1, "a request failed: %s", ibv_wc_status_str(wc[i].status));
-	return count;
-}
-
 static void reap_sends(void)
 {
 	struct ibv_wc wc[POLL_BATCH];
 
-	for (int i = poll_batch(send_cq, wc); i--;)
+	for (int i = poll_successes(send_cq, POLL_BATCH, wc); i--;)
 		connections[wc[i].wr_id].completed += SIGNAL_EVERY;
 }
 
@@ -102,7 +77,7 @@ static void receive(int messages)
 	struct ibv_wc wc[POLL_BATCH];
 
 	while (messages > 0) {
-		int count = poll_batch(recv_cq, wc);
+		int count = poll_successes(recv_cq, POLL_BATCH, wc);
 
 		for (int i = 0; i < count; i++)
 			post_receive(wc[i].wr_id);
@@ -139,16 +114,10 @@ static void open_connection(struct ibv_pd *pd, int index, enum interface interfa
 static bool open_sides(int qps, enum interface interface)
 {
 	static _Alignas(128) char buffer[256];
-	int sockets[2];
-
-	must_succeed(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets));
-
-	bool first = split();
+	bool first = split_connected();
 	struct ibv_pd *pd = open_pd();
 	struct ibv_mr *mr = must(ibv_reg_mr(pd, buffer, sizeof(buffer), IBV_ACCESS_LOCAL_WRITE));
 
-	peer_socket = sockets[first];
-	close(sockets[!first]);
 	outgoing = (struct ibv_sge){(uintptr_t)buffer, 8, mr->lkey};
 	incoming = (struct ibv_sge){(uintptr_t)buffer + 128, 8, mr->lkey};
 	send_cq = must(ibv_create_cq(pd->context, qps * SEND_DEPTH / SIGNAL_EVERY, NULL, NULL, 0));

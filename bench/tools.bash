@@ -3,13 +3,20 @@
 # $build is the build folder.
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/pair.bash"
 
-under_verbena=("${build:?}/bin/verbena" run --fabric "bench-$$" --)
+verbena=${build:?}/bin/verbena
+under_verbena=("$verbena" run --fabric "bench-$$" --)
 mapfile -t cpus < <(usable_cpus)
 
 # pin SERVER_CPU CLIENT_CPU COMMAND...: how the next pair runs. The CPUs are indices into $cpus.
 pin() {
 	server_prefix=(taskset -c "${cpus[$1]}" "${@:3}")
 	client_prefix=(taskset -c "${cpus[$2]}" "${@:3}")
+}
+
+# on_soft_roce COMMAND...: one of the functions here, on the kernel's device instead of Verbena.
+on_soft_roce() {
+	local under_verbena=()
+	"$@"
 }
 
 # perftest latency|message_rate|bandwidth PROGRAM OPTION...: a mean over the whole run.
@@ -23,22 +30,66 @@ perftest_on_files() {
 	perftest "$@" --mmap="$scratch/@SIDE@.buffer"
 }
 
-pingpong_on_one_core() {
-	pin 0 0 "${under_verbena[@]}"
-	run_pair ibv_rc_pingpong -g 0 "$@" && awk '/usec\/iter/ { print $(NF - 1) }' "$scratch/client.log"
+# pingpong SERVER_CPU CLIENT_CPU OPTION...: a round trip.
+pingpong() {
+	pin "$1" "$2" "${under_verbena[@]}"
+	run_pair ibv_rc_pingpong -g 0 "${@:3}" && awk '/usec\/iter/ { print $(NF - 1) }' "$scratch/client.log"
 }
 
-# ucx latency|message_rate|bandwidth OPTION...: over UCX's own shared memory, without Verbena.
 # The last line has the mean over the whole run in the last column of each of its three groups.
-ucx() {
+ucx_figure() {
 	local -A field=([latency]=4 [bandwidth]=6 [message_rate]=8) scale=([message_rate]=1e-6)
-	pin 0 1 env UCX_TLS=sm,self
 	run_pair ucx_perftest -f "${@:2}" &&
 		awk -v field="${field[$1]}" -v scale="${scale[$1]-1}" \
 			'NF == 8 && $1 ~ /^[0-9]+$/ { value = $field * scale } END { print value }' "$scratch/client.log"
 }
 
+# ucx latency|message_rate|bandwidth OPTION...: over UCX's own shared memory, without Verbena.
+ucx() {
+	pin 0 1 env UCX_TLS=sm,self
+	ucx_figure "$@"
+}
+
+ucx_on_device() {
+	pin 0 1 env UCX_TLS=rc_verbs,ud_verbs "${under_verbena[@]}"
+	ucx_figure "$@"
+}
+
+# libfabric OPTION...: half a round trip of fi_pingpong.
+libfabric() {
+	local port
+	port=$(free_port)
+	pin 0 1 "${under_verbena[@]}"
+	start_server fi_pingpong "$@" -B "$port"
+	if await_listener "$port" && run_client fi_pingpong "$@" -P "$port" 127.0.0.1 && finish_server; then
+		awk 'END { print $(NF - 1) }' "$scratch/client.log"
+	else
+		give_up fi_pingpong "$@"
+	fi
+}
+
+# mpi_latency MPIRUN_OPTION...: half a round trip of 8 bytes. NetPIPE prints seconds too coarsely, so this is
+# worked out from its rate, whose unit is 2^20 bits a second.
+mpi_latency() {
+	client_prefix=("${under_verbena[@]}")
+	: >"$scratch/server.log"
+	run_client mpirun --allow-run-as-root --use-hwthread-cpus -np 2 "$@" \
+		NPopenmpi -l 8 -u 8 -p 0 -n 100000 -o "$scratch/netpipe" || give_up mpirun "$@" || return
+	awk '{ print $1 * 8 / $2 / 1.048576 }' "$scratch/netpipe"
+}
+
 # own PROGRAM FIGURE: one of the programs in this folder. Those with two sides pin them.
 own() {
 	timeout --foreground "$time_limit" "${under_verbena[@]}" "$build/bench/$1" "$2" | awk '{ print $2 }'
+}
+
+# wall_time COMMAND...: milliseconds.
+wall_time() {
+	local start=${EPOCHREALTIME/./}
+	"$@" >/dev/null && echo "$((${EPOCHREALTIME/./} - start))e-3"
+}
+
+# start_up COMMAND...: on a new fabric, so that the daemon has to start.
+start_up() {
+	wall_time "$verbena" run --fabric "bench-$$-${EPOCHREALTIME/./}" -- "$@"
 }

@@ -69,6 +69,14 @@ show_logs() {
 	done
 }
 
+# give_up COMMAND...: ends a pair that has failed, and shows why.
+give_up() {
+	stop_server
+	echo "failed: $*" >&2
+	show_logs >&2
+	return 1
+}
+
 # run_pair COMMAND...: both sides of a program that takes `-p PORT` and, as a client, its server's address.
 # In the arguments, @SIDE@ becomes "server" or "client". Shows the logs on stderr if either side fails.
 run_pair() {
@@ -79,10 +87,7 @@ run_pair() {
 	if await_listener "$port" && run_client "${@//@SIDE@/client}" -p "$port" 127.0.0.1 && finish_server; then
 		return 0
 	fi
-	stop_server
-	echo "failed: $*" >&2
-	show_logs >&2
-	return 1
+	give_up "$@"
 }
 
 # perftest_figure latency|message_rate|bandwidth COMMAND...: prints microseconds, millions a second or MiB/s.
