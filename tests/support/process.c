@@ -1,6 +1,7 @@
 /* Forked helpers and their command socket. A fork shares its parent's code, so a command is a pointer. */
 #include "process.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -10,6 +11,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -85,6 +87,39 @@ void *memfd_memory(size_t bytes)
 
 	test_ok(ftruncate(fd, (off_t)bytes), "sizing a memfd");
 	return map(bytes, MAP_SHARED, fd);
+}
+
+unsigned int open_descriptors(void)
+{
+	enum { DOTS_AND_OWN = 3 };
+	DIR *folder = test_must(opendir("/proc/self/fd"), "opendir");
+	unsigned int count = 0;
+
+	while (readdir(folder))
+		count++;
+	closedir(folder);
+	return count - DOTS_AND_OWN;
+}
+
+size_t resident_bytes(void)
+{
+	char line[128] = "";
+	char *resident;
+	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+
+	assert_true(read(fd, line, sizeof(line) - 1) > 0);
+	close(fd);
+	(void)strtoull(line, &resident, 10);
+	return strtoull(resident, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+void limit_descriptors(unsigned int limit)
+{
+	struct rlimit limits;
+
+	test_ok(getrlimit(RLIMIT_NOFILE, &limits), "getrlimit");
+	limits.rlim_cur = limit;
+	test_ok(setrlimit(RLIMIT_NOFILE, &limits), "setrlimit");
 }
 
 pid_t process_start(void (*run)(void *argument), void *argument)

@@ -23,6 +23,11 @@ void *private_memory(size_t bytes);
 void *shared_memory(size_t bytes);
 void *memfd_memory(size_t bytes);
 
+/* Of this process. Resident bytes include the shared pages that it has touched. */
+unsigned int open_descriptors(void);
+size_t resident_bytes(void);
+void limit_descriptors(unsigned int limit);
+
 pid_t process_start(void (*run)(void *argument), void *argument);
 /* Returns the wait status. */
 int process_wait(pid_t pid);

@@ -13,7 +13,7 @@
 #include "process.h"
 #include "reasons.h"
 
-enum { MAX_CASES = 2048, HANG_SECONDS = 60 };
+enum { MAX_CASES = 2048, HANG_SECONDS = 60, STRESS_HANG_SECONDS = 1200 };
 
 struct test_case {
 	void (*run)(size_t index);
@@ -34,6 +34,30 @@ static struct step *last_step; /* shared with every process of the running test 
 /* cmocka catches these and jumps to the next test, which a forked process must not do. */
 static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGSYS};
 static struct sigaction crash_actions[COUNT(crash_signals)];
+
+uint32_t sized(uint32_t quick, uint32_t stress)
+{
+	return getenv("TEST_STRESS") ? stress : quick;
+}
+
+uint64_t test_seed(void)
+{
+	const char *seed = getenv("TEST_SEED");
+
+	return seed ? strtoull(seed, NULL, 0) : 1;
+}
+
+void test_figure(const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	if (sized(false, true)) {
+		vdprintf(STDOUT_FILENO, format, args);
+		dprintf(STDOUT_FILENO, "\n");
+	}
+	va_end(args);
+}
 
 void test_step(const char *file, int line)
 {
@@ -88,7 +112,7 @@ static void run_in_child(void *argument)
 	for (size_t i = 0; i < COUNT(crash_signals); i++)
 		sigaction(crash_signals[i], &crash_actions[i], NULL);
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
-	alarm(HANG_SECONDS);
+	alarm(sized(HANG_SECONDS, STRESS_HANG_SECONDS));
 	reasons_capture();
 	test->run(test->index);
 	expect_silence();

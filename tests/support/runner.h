@@ -54,6 +54,13 @@ void test_register(const char *name, void (*run)(size_t index), size_t rows);
 	} \
 	static void name(__typeof__(&(rows)[0]) row)
 
+/* `make stress` sets TEST_STRESS, which selects the larger size. */
+uint32_t sized(uint32_t quick, uint32_t stress);
+/* TEST_SEED, or 1. */
+uint64_t test_seed(void);
+/* Prints a measured figure beside the test's result, under `make stress`. */
+void test_figure(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
 /* Records the line that the test has reached, for the report of a failure, crash or hang below it. */
 void test_step(const char *file, int line);
 #define STEP(expression) (test_step(__FILE__, __LINE__), (expression))

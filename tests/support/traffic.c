@@ -343,6 +343,19 @@ void watch_for_events(struct endpoint *ep)
 		test_fail("unexpected event \"%s\"", ibv_event_type_str(call.event.event_type));
 }
 
+void take_notification(struct endpoint *ep, struct ibv_cq *cq)
+{
+	struct ibv_cq *notified;
+	void *cq_context;
+
+	if (!readable_within(ep->channel->fd, PATIENCE_MS))
+		test_fail("no notification came");
+	test_ok(ibv_get_cq_event(ep->channel, &notified, &cq_context), "ibv_get_cq_event");
+	assert_ptr_equal(notified, cq);
+	assert_ptr_equal(cq_context, cq->cq_context);
+	ibv_ack_cq_events(cq, 1);
+}
+
 static void fill_here(struct endpoint *ep, void *data)
 {
 	const struct buffer_call *call = data;

@@ -70,6 +70,12 @@ struct ibv_wc wait_cq(struct ibv_cq *cq);
 struct ibv_async_event expect_async_event(struct endpoint *ep, enum ibv_event_type type);
 void watch_for_events(struct endpoint *ep);
 
+/* The next event on the channel of an endpoint of this process names `cq`. It is acknowledged. */
+#define expect_notification(ep, cq) STEP(take_notification(ep, cq))
+#define expect_no_notification(ep) assert_false(readable_within((ep)->channel->fd, QUIET_MS))
+
+void take_notification(struct endpoint *ep, struct ibv_cq *cq);
+
 #define expect_data(ep, offset, length, pattern) STEP(check_buffer(ep, offset, length, pattern))
 
 void fill(struct endpoint *ep, size_t offset, size_t length, uint64_t pattern);
