@@ -62,6 +62,8 @@ if(cli_sources)
 	ship(verbena bin)
 endif()
 
+include(cmake/packaging.cmake)
+
 enable_testing()
 add_subdirectory(tests)
 add_subdirectory(bench)

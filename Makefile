@@ -6,10 +6,12 @@
 #   make lint        runs the static checks; FILES="src/cli" narrows them
 #   make bench       measures speed against its targets; ROWS="basics ud-*" picks groups and rows
 #   make figures     measures every group, or those in ROWS, and updates docs/performance.md
-#   make install     installs under PREFIX
+#   make install     installs under PREFIX; `make uninstall` undoes it
+#   make package     builds build/verbena_*.deb
 #
-# run, test, lint and bench first install any Debian packages that they lack.
+# Each job first installs any Debian packages that it lacks.
 
+SHELL := bash
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
@@ -17,13 +19,14 @@ SANITIZERS := address,undefined
 MAKEFLAGS += --no-print-directory
 
 # $(call build,FOLDER,TARGET,CMAKE_OPTIONS)
-build = cmake -S . -B "$1" --log-level=WARNING -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF \
-		$(CMAKE_OPTIONS) $3 >/dev/null && \
+build = cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli \
+		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_OPTIONS) $3 >/dev/null && \
 	echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
 
-.PHONY: all run tests test lint benchmarks bench figures install clean
+.PHONY: all run tests test lint benchmarks bench figures install uninstall package clean
 
 all:
+	@scripts/install-packages.sh build
 	@$(call build,$(BUILD),product)
 
 run:
@@ -55,8 +58,17 @@ bench: benchmarks
 figures: benchmarks
 	@set -f; bench/publish.sh "$(BUILD)" $(ROWS)
 
+# Only some shells expand the ~ of PREFIX=~/.local.
+install: export PREFIX := $(PREFIX)
 install: all
-	@cmake --install "$(BUILD)" --prefix "$(PREFIX)"
+	@umask 022; cmake --install "$(BUILD)" --prefix "$${PREFIX/#\~\//$$HOME/}"
+
+uninstall:
+	xargs -d '\n' rm -fv -- <"$(BUILD)/install_manifest.txt"
+
+package: all
+	@scripts/install-packages.sh package
+	@cpack --config "$(BUILD)/CPackConfig.cmake" -B "$(BUILD)"
 
 clean:
 	rm -rf "$(BUILD)"

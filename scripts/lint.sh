@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.." || exit
 
 build=$1
 shift
-(($#)) || set -- src tests bench scripts .ci
+(($#)) || set -- src tests bench scripts packaging examples .ci
 places=("$@")
 failed=()
 
