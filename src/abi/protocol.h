@@ -2,11 +2,14 @@
  * descriptor attached. A handle names a descriptor that the daemon keeps; none is used twice. */
 #pragma once
 
-#include <stdint.h>
+#include "abi/directory.h"
+
+/* Where a new daemon finds its listening socket. */
+enum { DAEMON_LISTENER_FD = 3 };
 
 enum call {
-	/* Registers the caller's space. In: [0] pid, [1] PID namespace, [2] and [3] name, its /proc/self/mem.
-	 * Out: [0] the space, the directory. */
+	/* Registers the caller's space. In: ABI_FINGERPRINT as `function`, [0] pid, [1] PID namespace, [2]
+	 * and [3] name, its /proc/self/mem. Out: [0] the space, the directory. */
 	CALL_HELLO,
 	/* These three give a socket that holds a function alive and carries the tokens of asynchronous
 	 * events. Out: `function`, [0] the handle of the daemon's end, the socket. */
@@ -15,6 +18,7 @@ enum call {
 	CALL_OPEN_XRC_DOMAIN, /* In: [0] open flags, the file that names the domain or none */
 	/* Notices at once who has let go of `function`. Fails with ENODEV if it is gone. */
 	CALL_PROBE_FUNCTION,
+	CALL_PROBE_SPACE, /* In: [0] a space. Fails with ESRCH if it is gone */
 	/* Keeps a descriptor for peers, until it is withdrawn or `function` goes. Out: [0] its handle. */
 	CALL_PUBLISH_FD,
 	CALL_WITHDRAW_FD, /* In: [0] a handle */
@@ -33,3 +37,8 @@ struct message {
 	uint32_t unused;
 	uint64_t arguments[4];
 };
+
+/* Tells apart most builds whose layouts differ although ABI_VERSION does not. */
+#define ABI_FINGERPRINT \
+	((uint32_t)(((sizeof(struct function_tables) * 31 + sizeof(struct directory)) * 31 + CALLS) * 31 + \
+		    ABI_VERSION))

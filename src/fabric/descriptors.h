@@ -17,3 +17,6 @@ struct borrowed_descriptor {
 
 struct borrowed_descriptor descriptor_borrow(uint64_t handle);
 void descriptor_return(struct borrowed_descriptor borrowed);
+
+/* Empties the cache, after a fork or after the program has closed our descriptors. Async-signal-safe. */
+void descriptors_forget(void);

@@ -5,12 +5,11 @@
 #include "abi/directory.h"
 #include "abi/protocol.h"
 
-/* Mapped by the first fabric_join(), and never unmapped. */
+/* Mapped by fabric_join(), and never unmapped. */
 extern struct directory *directory;
 
 struct membership {
 	_Atomic uint32_t space; /* 0 until joined */
-	int socket;
 	pthread_mutex_t join_lock;
 	pthread_mutex_t call_lock;
 	pthread_mutex_t view_lock;
@@ -29,6 +28,9 @@ int fabric_join_existing(void);
 /* Sends `message` with `fd_in` (or -1), and replaces it with the answer. `*fd_out` gets the answer's
  * descriptor, close-on-exec, where that is wanted. Silent; EIO means that the daemon is gone. */
 int fabric_call(struct message *message, int fd_in, int *fd_out);
+
+/* The cause of an error from fabric_call() or function_attach(), and its remedy. */
+const char *fabric_strerror(int error);
 
 /* Sends a message that has no answer. Never blocks. */
 void fabric_notify(enum call call);

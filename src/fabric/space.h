@@ -16,6 +16,9 @@ static inline uint32_t space_life_holder(const struct space_slot *slot)
 	return (uint32_t)__atomic_load_n(&slot->life.__data.__lock, __ATOMIC_ACQUIRE) & TID_MASK;
 }
 
+/* Makes this thread the holder of its own space's mutex, unless that has one. */
+void space_arm(uint32_t id);
+
 /* For a space whose mutex has no holder: that thread may have exited alone. */
 bool space_probe(uint32_t id);
 

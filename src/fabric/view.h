@@ -23,14 +23,23 @@ struct function {
 
 extern struct function function_views[MAX_FUNCTIONS];
 
+static inline bool function_exists(uint32_t id)
+{
+	return id && load_acquire(&directory->functions[id % MAX_FUNCTIONS].id) == id;
+}
+
+/* NULL with errno set; ENOENT if the function is gone. */
 struct function *function_attach(uint32_t id);
+
+/* Whether this process has a view of any function that exists. */
+bool views_in_use(void);
 
 /* NULL if the function is gone or cannot be mapped. */
 static inline struct function *function_find(uint32_t id)
 {
 	struct function *view = &function_views[id % MAX_FUNCTIONS];
 
-	return likely(id && load_acquire(&view->id) == id) ? view : function_attach(id);
+	return likely(load_acquire(&view->id) == id && function_exists(id)) ? view : function_attach(id);
 }
 
 /* The function that has a QP or XRC SRQ number, and the object's index there. */
@@ -89,3 +98,6 @@ static inline struct qp_context *qp_at(const struct function *function, uint32_t
 /* Where this process has an aperture of the function, mapping it if need be; NULL if it cannot. The
  * pointer is good for as long as an MR that uses the aperture is. */
 char *function_aperture(struct function *function, uint32_t index, uint64_t *length, bool *writable);
+
+/* Unmaps the apertures of a view whose function has gone. The caller holds the view lock. */
+void function_forget_apertures(struct function *function);
