@@ -25,26 +25,19 @@ struct holder {
 	LIST_ENTRY(holder) link;
 };
 
-static void choose_opener(struct hosted_function *function)
-{
-	struct holder *holder;
-	uint32_t opener = 0;
-
-	LIST_FOREACH(holder, &function->holders, link)
-		if (!function->is_xrc_domain && space_is_registered(holder->space))
-			opener = holder->space;
-	store_release(&control_of(function->view)->opener, opener);
-}
-
-/* Drops the holders that have closed, and with the last of them the function. True if it lives on. */
+/* Drops the holders that have closed, and with the last of them the function. True if it lives on; its
+ * opener is then up to date. */
 static bool reap(struct hosted_function *function)
 {
 	bool held = false;
+	uint32_t opener = 0;
 
 	for (struct holder *holder = LIST_FIRST(&function->holders), *next; holder; holder = next) {
 		next = LIST_NEXT(holder, link);
 		if (!watch_hung_up(&holder->socket)) {
 			held = true;
+			if (!function->is_xrc_domain && space_is_registered(holder->space))
+				opener = holder->space;
 			continue;
 		}
 		LIST_REMOVE(holder, link);
@@ -52,7 +45,7 @@ static bool reap(struct hosted_function *function)
 		free(holder);
 	}
 	if (held)
-		choose_opener(function);
+		store_release(&control_of(function->view)->opener, opener);
 	else
 		function_destroy(function);
 	return held;
@@ -125,7 +118,7 @@ static int add_holder(struct hosted_function *function, struct request *request)
 	holder->handle = handle_new();
 	holder->space = request->client->space;
 	LIST_INSERT_HEAD(&function->holders, holder, link);
-	choose_opener(function);
+	reap(function);
 	request->message->function = function->id;
 	request->message->arguments[0] = holder->handle;
 	return 0;
