@@ -4,6 +4,7 @@
 
 #include "base/bits.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -34,6 +35,17 @@ static inline void sys_munmap(void *address, size_t length)
 static inline int sys_madvise(void *address, size_t length, int advice)
 {
 	return (int)syscall(SYS_madvise, address, length, advice);
+}
+
+static inline size_t sys_page_bytes(void)
+{
+	return (size_t)getpagesize();
+}
+
+/* Close-on-exec; -1 on failure, with errno set. */
+static inline int sys_open(const char *path, int flags)
+{
+	return (int)syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC);
 }
 
 static inline void sys_close(int fd)

@@ -8,6 +8,12 @@
 int driver_lock(struct function *function);
 void driver_unlock(struct function *function);
 
+/* The start of a context in any table. */
+struct slot *slot_at(const struct function *function, enum table table, uint32_t index);
+
+/* No slot from this index on has ever been used. */
+uint32_t slot_limit(const struct function *function, enum table table);
+
 /* The rest need the lock. */
 
 /* Gives a slot that is not yet live and holds what its last user left. Slots are reused oldest first, and

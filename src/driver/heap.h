@@ -9,3 +9,6 @@ int heap_alloc(struct function *function, uint64_t bytes, uint64_t *address);
 
 /* `bytes` is as it was asked for. Whole pages go back to the system. */
 void heap_free(struct function *function, uint64_t address, uint64_t bytes);
+
+/* Frees `count` blocks of `block_bytes`, a power of two, that lie side by side: one system call for all. */
+void heap_free_run(struct function *function, uint64_t address, uint64_t block_bytes, uint64_t count);

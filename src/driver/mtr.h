@@ -13,3 +13,12 @@ int mtr_create_rings(struct function *function, enum buffer_kind kind, struct ri
 
 /* Takes the same list. */
 void mtr_destroy_rings(struct function *function, struct ring *const rings[], unsigned count);
+
+/* Gives a region the tables for the pages, page size and hops that it has; its pages are the caller's to
+ * enter. A failure leaves nothing behind, and explains. */
+int mtr_create_tables(struct function *function, enum buffer_kind kind, struct mtr_region *region);
+void mtr_destroy_tables(struct function *function, struct mtr_region *region);
+
+/* Enters `count` pages that follow each other from a device address. With no hops, they must be all. */
+void mtr_set_pages(struct function *function, struct mtr_region *region, uint64_t first, uint64_t count,
+		   uint64_t address);

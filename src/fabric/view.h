@@ -9,7 +9,7 @@
  * stay, so pointers never move. */
 enum { VIEW_LEVELS = 4, VIEW_FIRST_SHIFT = 30 };
 
-struct aperture_mapping;
+struct aperture_mappings;
 
 /* Views are static. One is pointed at another function only after its own is gone. */
 struct function {
@@ -18,7 +18,7 @@ struct function {
 	char *_Atomic base;
 	_Atomic uint64_t mapped_bytes; /* stored after `base` */
 	char *levels[VIEW_LEVELS];
-	struct aperture_mapping *apertures;
+	struct aperture_mappings *_Atomic apertures;
 };
 
 extern struct function function_views[MAX_FUNCTIONS];
@@ -73,6 +73,16 @@ static inline struct pd_context *pd_at(const struct function *function, uint32_t
 static inline struct key_context *key_at(const struct function *function, uint32_t index)
 {
 	return &function->tables->key[index % MAX_KEYS];
+}
+
+static inline struct aperture_context *aperture_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->aperture[index % MAX_APERTURES];
+}
+
+static inline struct dm_context *dm_at(const struct function *function, uint32_t index)
+{
+	return &function->tables->dm[index % MAX_DMS];
 }
 
 static inline struct eq_context *eq_at(const struct function *function, uint32_t index)
