@@ -20,6 +20,7 @@ enum {
 	REMOTE_ACCESS = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC,
 	FULL_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS,
 	RNR_FOREVER = 7,
+	TIMEOUT_4_MS = 10,
 };
 
 struct options {
@@ -49,6 +50,8 @@ struct options {
 	}
 /* DEFAULTS() initialises a row of a table; OPTIONS() is an argument. */
 #define OPTIONS(...) (&(const struct options)DEFAULTS(__VA_ARGS__))
+/* Gives up on a silent peer after 8 ms. */
+#define IMPATIENT(...) OPTIONS(.timeout = TIMEOUT_4_MS, .retry_cnt = 1, __VA_ARGS__)
 
 /* What the other side needs to know. */
 struct address {

@@ -4,11 +4,13 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -19,7 +21,7 @@
 
 #include "runner.h"
 
-enum { NS_PER_MS = 1000000, MS_PER_S = 1000 };
+enum { NS_PER_US = 1000, US_PER_MS = 1000, US_PER_S = 1000000 };
 
 struct command {
 	peer_function *function;
@@ -27,25 +29,40 @@ struct command {
 	size_t size;
 };
 
-uint64_t now_ns(void)
+static uint64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
 
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * MS_PER_S * NS_PER_MS + (uint64_t)now.tv_nsec;
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * US_PER_S * NS_PER_US + (uint64_t)now.tv_nsec;
 }
 
-void sleep_ms(unsigned int ms)
+uint64_t now_ns(void)
 {
-	struct timespec left = {.tv_sec = ms / MS_PER_S, .tv_nsec = (long)(ms % MS_PER_S) * NS_PER_MS};
+	return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t cpu_ns(void)
+{
+	return read_clock(CLOCK_PROCESS_CPUTIME_ID);
+}
+
+void sleep_us(unsigned int us)
+{
+	struct timespec left = {.tv_sec = us / US_PER_S, .tv_nsec = (long)(us % US_PER_S) * NS_PER_US};
 
 	while (nanosleep(&left, &left) && errno == EINTR)
 		;
 }
 
+void sleep_ms(unsigned int ms)
+{
+	sleep_us(ms * US_PER_MS);
+}
+
 uint64_t deadline_in(unsigned int ms)
 {
-	return now_ns() + (uint64_t)ms * NS_PER_MS;
+	return now_ns() + (uint64_t)ms * US_PER_MS * NS_PER_US;
 }
 
 bool before(uint64_t deadline)
@@ -89,28 +106,32 @@ void *memfd_memory(size_t bytes)
 	return map(bytes, MAP_SHARED, fd);
 }
 
-unsigned int open_descriptors(void)
+static const char *first_line(const char *path)
 {
-	enum { DOTS_AND_OWN = 3 };
-	DIR *folder = test_must(opendir("/proc/self/fd"), "opendir");
+	char line[4096] = "";
+	int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	test_ok(fd < 0 || read(fd, line, sizeof(line) - 1) < 0 ? -1 : 0, path);
+	close(fd);
+	return text("%.*s", (int)strcspn(line, "\n"), line);
+}
+
+unsigned int open_descriptors(pid_t pid)
+{
+	DIR *folder = test_must(opendir(text("/proc/%d/fd", pid)), "opendir");
 	unsigned int count = 0;
 
-	while (readdir(folder))
-		count++;
+	for (const struct dirent *entry; (entry = readdir(folder));)
+		count += entry->d_name[0] != '.';
 	closedir(folder);
-	return count - DOTS_AND_OWN;
+	return count - (pid == getpid());
 }
 
 size_t resident_bytes(void)
 {
-	char line[128] = "";
-	char *resident;
-	int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+	const char *second_field = strchr(first_line("/proc/self/statm"), ' ');
 
-	assert_true(read(fd, line, sizeof(line) - 1) > 0);
-	close(fd);
-	(void)strtoull(line, &resident, 10);
-	return strtoull(resident, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+	return strtoull(second_field, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 void limit_descriptors(unsigned int limit)
@@ -185,6 +206,23 @@ void process_kill(pid_t pid)
 	status = process_wait(pid);
 	if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL)
 		test_fail("process %d ended with status %#x before it was killed", pid, (unsigned int)status);
+}
+
+void use_own_fabric(void)
+{
+	setenv("VERBENA_FABRIC", text("test-%d-%" PRIx64, getpid(), now_ns()), 1);
+	test_ok(prctl(PR_SET_CHILD_SUBREAPER, 1), "becoming a subreaper");
+}
+
+pid_t own_daemon(void)
+{
+	const char *children = first_line(text("/proc/self/task/%d/children", getpid()));
+	char *rest;
+
+	for (long pid; (pid = strtol(children, &rest, 10)); children = rest)
+		if (strcmp(first_line(text("/proc/%ld/comm", pid)), "verbenad") == 0)
+			return (pid_t)pid;
+	test_fail("the test has no daemon of its own");
 }
 
 pthread_t thread_start(void *(*run)(void *argument), void *argument)

@@ -11,6 +11,9 @@
 enum { PATIENCE_MS = 10000, QUIET_MS = 10 };
 
 uint64_t now_ns(void);
+/* The processor time that this process has used, which load on the machine does not change. */
+uint64_t cpu_ns(void);
+void sleep_us(unsigned int us);
 void sleep_ms(unsigned int ms);
 uint64_t deadline_in(unsigned int ms);
 /* Yields the core, then tells whether there is time left: the condition of a waiting loop. */
@@ -23,8 +26,8 @@ void *private_memory(size_t bytes);
 void *shared_memory(size_t bytes);
 void *memfd_memory(size_t bytes);
 
-/* Of this process. Resident bytes include the shared pages that it has touched. */
-unsigned int open_descriptors(void);
+unsigned int open_descriptors(pid_t pid);
+/* Of this process, with the shared pages that it has touched. */
 size_t resident_bytes(void);
 void limit_descriptors(unsigned int limit);
 
@@ -37,6 +40,10 @@ void process_join(pid_t pid);
 void process_stop(pid_t pid);
 void process_continue(pid_t pid);
 void process_kill(pid_t pid);
+
+/* Moves the test to a new fabric. Once a verb has started its daemon, that is a child of the test. */
+void use_own_fabric(void);
+pid_t own_daemon(void);
 
 pthread_t thread_start(void *(*run)(void *argument), void *argument);
 void *thread_join(pthread_t thread);

@@ -2,12 +2,11 @@
 #include "stream.h"
 
 #include <stdatomic.h>
-#include <time.h>
 
 #include "pattern.h"
 #include "reasons.h"
 
-enum { WINDOW = 8, MAX_PAUSE_NS = 200000 };
+enum { WINDOW = 8, MAX_PAUSE_US = 200 };
 
 struct stream_call {
 	struct request request;
@@ -55,9 +54,9 @@ void stream_let_run(struct endpoint *ep, uint64_t *seed)
 	while (!atomic_load(ep->progress)) {
 		if (now_ns() > deadline)
 			test_fail("the stream makes no progress");
-		nanosleep(&(struct timespec){.tv_nsec = 1}, NULL);
+		sleep_us(1);
 	}
-	nanosleep(&(struct timespec){.tv_nsec = random_below(seed, MAX_PAUSE_NS)}, NULL);
+	sleep_us(random_below(seed, MAX_PAUSE_US));
 }
 
 struct stream_result stream_finish(struct endpoint *ep)

@@ -209,7 +209,7 @@ TEST(a_qp_needs_cqs_and_an_srq_of_its_own_context)
 
 TEST(closing_a_context_ends_the_objects_that_are_left_in_it)
 {
-	struct pair p = pair_open(OPTIONS(.timeout = 10, .retry_cnt = 1));
+	struct pair p = pair_open(IMPATIENT());
 
 	expect_working(p.b, p.a);
 	assert_ok(ibv_close_device(p.a->context));

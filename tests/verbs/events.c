@@ -97,7 +97,7 @@ TEST(a_send_cq_holds_its_capacity_and_one_more_is_an_overrun)
 
 TEST(a_peer_can_overrun_a_receive_cq_whose_entries_stay_intact)
 {
-	struct pair p = pair_open_with(OPTIONS(.cqe = 10), OPTIONS(.timeout = 10, .retry_cnt = 1));
+	struct pair p = pair_open_with(OPTIONS(.cqe = 10), IMPATIENT());
 	uint64_t capacity = (uint64_t)p.a->recv_cq->cqe;
 
 	fill(p.b, 0, 8 * (capacity + 1), PATTERN(1));

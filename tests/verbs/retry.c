@@ -1,9 +1,7 @@
 /* Receiver-not-ready and transport retries. Times are checked only from below, where the rules set them. */
 #include "support/test.h"
 
-enum { RNR_5_MS = 18, RNR_5_MS_NS = 5120000, TIMEOUT_4_MS = 10, TIMEOUT_4_MS_NS = 4096 << TIMEOUT_4_MS };
-
-#define IMPATIENT(...) OPTIONS(.timeout = TIMEOUT_4_MS, .retry_cnt = 1, __VA_ARGS__)
+enum { RNR_5_MS = 18, RNR_5_MS_NS = 5120000, TIMEOUT_4_MS_NS = 4096 << TIMEOUT_4_MS };
 
 static const uint8_t retry_counts[] = {0, 1, 6};
 

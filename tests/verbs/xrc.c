@@ -3,7 +3,7 @@
 
 #include "support/test.h"
 
-#define SENDER OPTIONS(.type = IBV_QPT_XRC_SEND, .timeout = 10, .retry_cnt = 2)
+#define SENDER OPTIONS(.type = IBV_QPT_XRC_SEND, .retry_cnt = 2)
 #define MEMBER(fd) OPTIONS(.type = IBV_QPT_XRC_RECV, .xrcd_fd = (fd))
 
 static int domain_file(void)
