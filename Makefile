@@ -3,6 +3,7 @@
 #   make             builds build/bin/verbena
 #   make run         shows a transfer between two processes
 #   make test        runs every test, then the C tests under sanitizers
+#   make stress      runs the long form of the race and scale tests, and ThreadSanitizer
 #   make lint        runs the static checks; FILES="src/cli" narrows them
 #   make bench       measures speed against its targets; ROWS="basics ud-*" picks groups and rows
 #   make figures     measures every group, or those in ROWS, and updates docs/performance.md
@@ -23,7 +24,7 @@ build = cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli \
 		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_OPTIONS) $3 >/dev/null && \
 	echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
 
-.PHONY: all run tests test lint benchmarks bench figures install uninstall package clean
+.PHONY: all run tests test stress lint benchmarks bench figures install uninstall package clean
 
 all:
 	@scripts/install-packages.sh build
@@ -42,6 +43,12 @@ test:
 	@$(call build,$(BUILD),all)
 	@$(call build,$(BUILD)/sanitize,all,-DVERBENA_SANITIZE=$(SANITIZERS))
 	@scripts/test.sh "$(BUILD)" "$(BUILD)/sanitize"
+
+stress:
+	@scripts/install-packages.sh build test
+	@$(call build,$(BUILD),all)
+	@$(call build,$(BUILD)/thread,all,-DVERBENA_SANITIZE=thread)
+	@scripts/stress.sh "$(BUILD)" "$(BUILD)/thread"
 
 lint:
 	@scripts/install-packages.sh build lint
