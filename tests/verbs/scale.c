@@ -22,22 +22,23 @@ static size_t cell(uint32_t peer, size_t which)
 static void run_mesh_member(void *argument)
 {
 	uint32_t self = (uint32_t)(uintptr_t)argument;
+	uint32_t size = mesh->size;
 	struct endpoint *eps[MAX_PROCESSES];
 	struct endpoint *first = endpoint_open(OPTIONS(.cqe = 2 * MAX_PROCESSES, .channel = true));
 
-	for (uint32_t peer = 0; peer < mesh->size; peer++) {
+	for (uint32_t peer = 0; peer < size; peer++) {
 		eps[peer] = endpoint_sibling(first);
 		mesh->addresses[self][peer] = eps[peer]->self;
 	}
 	pthread_barrier_wait(&mesh->barrier);
-	for (uint32_t peer = 0; peer < mesh->size; peer++) {
+	for (uint32_t peer = 0; peer < size; peer++) {
 		connect_to(eps[peer], mesh->addresses[peer][self]);
 		post_recv(eps[peer], .id = peer, .offset = cell(peer, 2), .length = CELL);
 		fill(first, cell(peer, 0), CELL, PATTERN(self * MAX_PROCESSES + peer));
 	}
 	assert_ok(ibv_req_notify_cq(first->recv_cq, 0));
 	pthread_barrier_wait(&mesh->barrier);
-	for (uint32_t peer = 0; peer < mesh->size; peer++) {
+	for (uint32_t peer = 0; peer < size; peer++) {
 		post(eps[peer], IBV_WR_RDMA_WRITE, .offset = cell(peer, 0), .length = CELL,
 		     .remote_offset = cell(self, 1), .unsignaled = true);
 		post(eps[peer], IBV_WR_SEND, .id = peer, .offset = cell(peer, 0), .length = CELL);
@@ -45,9 +46,9 @@ static void run_mesh_member(void *argument)
 	}
 	pthread_barrier_wait(&mesh->barrier);
 	expect_notification(first, first->recv_cq);
-	for (uint32_t n = 0; n < mesh->size; n++)
+	for (uint32_t n = 0; n < size; n++)
 		assert_int_equal(next_completion(first, RECEIVES).status, IBV_WC_SUCCESS);
-	for (uint32_t peer = 0; peer < mesh->size; peer++) {
+	for (uint32_t peer = 0; peer < size; peer++) {
 		expect_data(first, cell(peer, 1), CELL, PATTERN(peer * MAX_PROCESSES + self));
 		expect_data(first, cell(peer, 2), CELL, PATTERN(peer * MAX_PROCESSES + self));
 	}
