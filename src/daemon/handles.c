@@ -1,16 +1,15 @@
 #include "daemon/handles.h"
 
+#include "daemon/shelf.h"
 #include "fabric/link.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <search.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 struct kept_descriptor {
 	uint64_t handle; /* first: it is the tree's key */
-	int fd;
+	struct shelved_fd shelved;
 	LIST_ENTRY(kept_descriptor) of_owner;
 };
 
@@ -45,29 +44,27 @@ static void drop(struct kept_descriptor *kept)
 {
 	tdelete(kept, &tree, compare_handles);
 	LIST_REMOVE(kept, of_owner);
-	if (kept->fd >= 0)
-		close(kept->fd);
+	shelf_drop(kept->shelved);
 	free(kept);
 }
 
 int handle_keep(struct handle_list *owner, int fd, uint64_t *handle)
 {
 	struct kept_descriptor *kept = malloc(sizeof(*kept));
+	int error = kept ? shelf_put(fd, &kept->shelved) : ENOMEM;
 
-	if (!kept)
-		return ENOMEM;
-	*kept = (struct kept_descriptor){.handle = handle_new(), .fd = fcntl(fd, F_DUPFD_CLOEXEC, 0)};
+	if (error) {
+		free(kept);
+		return error;
+	}
+	kept->handle = handle_new();
 	LIST_INSERT_HEAD(owner, kept, of_owner);
-
-	int error = kept->fd < 0 ? errno : 0;
-
-	if (!error && !tsearch(kept, &tree, compare_handles))
-		error = ENOMEM;
-	if (error)
+	if (!tsearch(kept, &tree, compare_handles)) {
 		drop(kept);
-	else
-		*handle = kept->handle;
-	return error;
+		return ENOMEM;
+	}
+	*handle = kept->handle;
+	return 0;
 }
 
 void handles_drop(struct handle_list *owner)
@@ -82,10 +79,7 @@ int serve_fetch_fd(struct request *request)
 {
 	struct kept_descriptor *kept = find(request->message->arguments[0]);
 
-	if (!kept)
-		return ENOENT;
-	request->fd_out = fcntl(kept->fd, F_DUPFD_CLOEXEC, 0);
-	return request->fd_out < 0 ? errno : 0;
+	return kept ? shelf_get(kept->shelved, &request->fd_out) : ENOENT;
 }
 
 int serve_withdraw_fd(struct request *request)
