@@ -23,4 +23,5 @@ struct command {
 
 extern const struct command run_command;
 extern const struct command env_command;
+extern const struct command doctor_command;
 extern const struct command settings_command;

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#define PRIVATE_FOLDER "lib/verbena"
 #define LIBRARY "libverbena.so"
 
 /* A variable that holds a list, and the entry that we need in it. */
@@ -104,6 +105,16 @@ static bool find_prefix(char *prefix)
 	return true;
 }
 
+bool environment_find_library(char path[LIBRARY_PATH_BYTES])
+{
+	char prefix[PATH_MAX];
+
+	if (!find_prefix(prefix))
+		return false;
+	snprintf(path, LIBRARY_PATH_BYTES, "%s/" PRIVATE_FOLDER "/" LIBRARY, prefix);
+	return true;
+}
+
 static bool add_preload(const char *folder)
 {
 	char library[PATH_MAX + 64];
@@ -134,7 +145,7 @@ bool environment_prepare(void)
 
 	if (!find_prefix(prefix))
 		return false;
-	snprintf(folder, sizeof(folder), "%s/lib/verbena", prefix);
+	snprintf(folder, sizeof(folder), "%s/" PRIVATE_FOLDER, prefix);
 	/* Without its option, a program built with AddressSanitizer refuses to start behind any preload. */
 	return add_preload(folder) && add_stand_in_programs(folder) &&
 	       add_entry(&asan_options, "verify_asan_link_order=0");

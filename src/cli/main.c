@@ -11,6 +11,7 @@ static const struct command *const commands[] = {
 	&run_command,
 	&env_command,
 	&settings_command,
+	&doctor_command,
 	NULL,
 };
 
