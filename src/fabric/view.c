@@ -22,18 +22,39 @@ static uint64_t level_bytes(unsigned level)
 _Static_assert(FUNCTION_BYTES == UINT64_C(1) << (VIEW_FIRST_SHIFT + 2 * (VIEW_LEVELS - 1)),
 	       "the last level holds a whole function");
 
-/* Maps over the level's old addresses, if it has any. */
-static int map_level(struct function *view, unsigned level, int fd)
+/* Over the addresses of `old`, unless that is NULL. */
+static char *map_file(char *old, unsigned level, int fd)
 {
-	char *old = view->levels[level];
 	char *mapping = sys_mmap(old, level_bytes(level), PROT_READ | PROT_WRITE,
 				 MAP_SHARED | MAP_NORESERVE | (old ? MAP_FIXED : 0), fd, 0);
 
+	if (mapping)
+		sys_madvise(mapping, level_bytes(level), MADV_DONTDUMP);
+	return mapping;
+}
+
+/* For when address space is short: takes the addresses of a view that has no function. */
+static char *take_over_addresses(unsigned level, int fd)
+{
+	for (struct function *idle = function_views; idle < function_views + load_relaxed(&view_limit); idle++) {
+		char *addresses = idle->levels[level];
+
+		if (addresses && !load_relaxed(&idle->id)) {
+			idle->levels[level] = NULL;
+			return map_file(addresses, level, fd);
+		}
+	}
+	return NULL;
+}
+
+static int map_level(struct function *view, unsigned level, int fd)
+{
+	char *mapping = map_file(view->levels[level], level, fd);
+
+	if (!mapping && errno == ENOMEM)
+		mapping = take_over_addresses(level, fd);
 	if (!mapping)
 		return errno;
-	sys_madvise(mapping, level_bytes(level), MADV_DONTDUMP);
-	if (old)
-		return 0;
 	view->levels[level] = mapping;
 	if (!level)
 		view->tables = (struct function_tables *)(void *)mapping;

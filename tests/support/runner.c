@@ -13,7 +13,7 @@
 #include "process.h"
 #include "reasons.h"
 
-enum { MAX_CASES = 2048, HANG_SECONDS = 60, STRESS_HANG_SECONDS = 1200 };
+enum { EXIT_SKIPPED = 77, MAX_CASES = 2048, HANG_SECONDS = 60, STRESS_HANG_SECONDS = 1200 };
 
 struct test_case {
 	void (*run)(size_t index);
@@ -78,6 +78,12 @@ void test_fail(const char *format, ...)
 	abort();
 }
 
+void test_skip(const char *why)
+{
+	dprintf(STDOUT_FILENO, "cannot run: %s\n", why);
+	_exit(EXIT_SKIPPED);
+}
+
 void *test_must(void *pointer, const char *call)
 {
 	if (!pointer)
@@ -136,6 +142,8 @@ static void run_case(void **state)
 	status = process_wait(process_start(run_in_child, *state));
 	if (status == 0)
 		return;
+	if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED)
+		skip();
 	reasons_print();
 	fail_msg("%s; last step at %s:%d", ending(status), last_step->file, last_step->line);
 }

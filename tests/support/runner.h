@@ -67,6 +67,8 @@ void test_step(const char *file, int line);
 
 /* Like cmocka's assertions, these work in any process or thread of a test. */
 _Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Ends the test as skipped. Only for its first process. */
+_Noreturn void test_skip(const char *why);
 void *test_must(void *pointer, const char *call) __attribute__((returns_nonnull));
 void test_ok(int result, const char *call);
 
