@@ -66,7 +66,8 @@ static struct finding examine_device(void)
 	struct gid_text address;
 
 	if (!try_device(&address))
-		return found(BROKEN, "see the line that starts with \"verbena:\"", DEVICE_NAME " cannot be opened");
+		return found(BROKEN, "see the line that starts with \"verbena:\"",
+			     DEVICE_NAME " cannot be opened");
 	return found(FINE, NULL, DEVICE_NAME " opens; GID 0 is %s", address.text);
 }
 
@@ -79,14 +80,17 @@ static struct finding examine_copy_path(void)
 				    : "allow process_vm_readv and process_vm_writev in the seccomp profile";
 
 	if (by_pid && by_descriptor)
-		return found(BROKEN, allow, "only shared memory can be reached: process_vm_writev: %s; /proc/self/mem: %s",
+		return found(BROKEN, allow,
+			     "only shared memory can be reached: process_vm_writev: %s; /proc/self/mem: %s",
 			     strerror(by_pid), strerror(by_descriptor));
 	if (by_pid)
-		return found(LIMITED, allow, "/proc/self/mem, at about half the bandwidth; process_vm_writev: %s",
+		return found(LIMITED, allow,
+			     "/proc/self/mem, at about half the bandwidth; process_vm_writev: %s",
 			     strerror(by_pid));
 	if (by_descriptor)
 		return found(LIMITED, "mount /proc, and run as a dumpable process",
-			     "process_vm_writev, within one PID namespace; /proc/self/mem: %s", strerror(by_descriptor));
+			     "process_vm_writev, within one PID namespace; /proc/self/mem: %s",
+			     strerror(by_descriptor));
 	return found(FINE, NULL, "process_vm_writev, and /proc/self/mem for small writes");
 }
 
@@ -101,7 +105,8 @@ static struct finding examine_huge_pages(void)
 		return found(FINE, NULL, "transparent, always");
 	if (strstr(mode.text, "[madvise]"))
 		return found(FINE, NULL, "transparent, on request");
-	return found(LIMITED, mode.text[0] ? "echo madvise > " HUGE_PAGES : "use a kernel with transparent huge pages",
+	return found(LIMITED,
+		     mode.text[0] ? "echo madvise > " HUGE_PAGES : "use a kernel with transparent huge pages",
 		     "none, so large transfers are slower");
 }
 
@@ -131,7 +136,8 @@ static struct finding examine_limits(void)
 	getrlimit(RLIMIT_NOFILE, &descriptors);
 	getrlimit(RLIMIT_AS, &address_space);
 	if (address_space.rlim_cur != RLIM_INFINITY)
-		return found(LIMITED, "ulimit -v unlimited", "%s of address space; each context in use takes 1 GiB",
+		return found(LIMITED, "ulimit -v unlimited",
+			     "%s of address space; each context in use takes 1 GiB",
 			     SIZE(address_space.rlim_cur));
 	return found(descriptors.rlim_cur < AMPLE_DESCRIPTORS ? LIMITED : FINE, "ulimit -n 1024",
 		     "%llu descriptors; no memory is locked", (unsigned long long)descriptors.rlim_cur);
@@ -144,7 +150,8 @@ static struct finding examine_cores(void)
 	if (sched_getaffinity(0, sizeof(cpus), &cpus))
 		return found(FINE, NULL, "more than %d", CPU_SETSIZE);
 	if (CPU_COUNT(&cpus) == 1)
-		return found(LIMITED, "allow one core for each process that polls", "1, so polling programs take turns");
+		return found(LIMITED, "allow one core for each process that polls",
+			     "1, so polling programs take turns");
 	return found(FINE, NULL, "%d", CPU_COUNT(&cpus));
 }
 

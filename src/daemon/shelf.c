@@ -43,7 +43,8 @@ static _Noreturn void run_keeper(int socket)
 			continue;
 		}
 		message.arguments[0] = (uint64_t)fd;
-		message.error = message_send(KEEPER_SOCKET, &message, message.call == CALL_FETCH_FD ? named : -1, 0);
+		message.error =
+			message_send(KEEPER_SOCKET, &message, message.call == CALL_FETCH_FD ? named : -1, 0);
 		if (message.error)
 			message_send(KEEPER_SOCKET, &message, -1, 0);
 	}

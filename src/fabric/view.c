@@ -36,7 +36,8 @@ static char *map_file(char *old, unsigned level, int fd)
 /* For when address space is short: takes the addresses of a view that has no function. */
 static char *take_over_addresses(unsigned level, int fd)
 {
-	for (struct function *idle = function_views; idle < function_views + load_relaxed(&view_limit); idle++) {
+	for (struct function *idle = function_views; idle < function_views + load_relaxed(&view_limit);
+	     idle++) {
 		char *addresses = idle->levels[level];
 
 		if (addresses && !load_relaxed(&idle->id)) {
