@@ -1,7 +1,7 @@
 #include "daemon/handles.h"
 
 #include "daemon/shelf.h"
-#include "fabric/link.h"
+#include "fabric/aperture.h"
 
 #include <errno.h>
 #include <search.h>
@@ -89,5 +89,6 @@ int serve_withdraw_fd(struct request *request)
 	if (!kept)
 		return ENOENT;
 	drop(kept);
+	apertures_sweep();
 	return 0;
 }
