@@ -86,6 +86,7 @@ enum { NUMBER_BLOCKS = 1 << (NUMBER_BITS - NUMBER_BLOCK_SHIFT), ATOMIC_LOCKS = 1
 
 struct directory {
 	uint64_t instance; /* random: tells one daemon from the next */
+	uint32_t daemon_space;
 	_Atomic uint32_t space_limit, agent_limit, function_limit, multicast_limit; /* high-water marks */
 	struct gid_entry gids[MAX_GIDS];
 

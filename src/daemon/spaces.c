@@ -29,7 +29,12 @@ int spaces_init(void)
 
 	if (!created || getrandom(&created->instance, sizeof(created->instance), 0) < 0)
 		return errno;
-	return fabric_host(created, serve_own_call);
+
+	int error = fabric_host(created, serve_own_call);
+
+	if (!error)
+		created->daemon_space = load_relaxed(&membership->space);
+	return error;
 }
 
 bool space_is_registered(uint32_t id)
