@@ -4,6 +4,7 @@
  * never 0. */
 #pragma once
 
+#include "abi/cm.h"
 #include "abi/function.h"
 
 #include <net/if.h>
@@ -103,5 +104,6 @@ struct directory {
 	} atomic_locks[ATOMIC_LOCKS];
 	/* A function's id << 32 | the index there of the block's first object; 0 while free. */
 	_Atomic uint64_t number_blocks[NUMBER_KINDS][NUMBER_BLOCKS];
+	struct cm_directory cm;
 	struct agent_slot agents[MAX_AGENTS];
 };

@@ -23,6 +23,7 @@ enum {
 	MAX_SPACES = 1 << 12,
 	MAX_AGENTS = 1 << 14,
 	MAX_MULTICAST_ATTACHMENTS = 1 << 13,
+	MAX_CONNECTIONS = 1 << 18, /* ends of connections, in the connection manager */
 
 	/* In a function. */
 	MAX_QPS = 1 << 18,

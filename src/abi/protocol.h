@@ -25,6 +25,9 @@ enum call {
 	CALL_FETCH_FD,    /* In: [0] a handle. Out: the descriptor */
 	/* Sends the tokens that an asynchronous EQ is owed. In: `function`, [0] the EQ. */
 	CALL_ANNOUNCE_EVENTS,
+	CALL_OPEN_CM, /* Out: a socket for the commands of abi/cm.h */
+	CALL_SYSFS, /* Out: in all the arguments, the path of the folder that holds the device's sysfs entries
+		     */
 	/* Has no answer: makes the daemon look at the directory's functions_with_work. */
 	CALL_WAKE,
 	CALLS,

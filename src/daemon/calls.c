@@ -1,10 +1,12 @@
 #include "daemon/calls.h"
 
 #include "daemon/clients.h"
+#include "daemon/cm_sessions.h"
 #include "daemon/functions.h"
 #include "daemon/handles.h"
 #include "daemon/holders.h"
 #include "daemon/spaces.h"
+#include "daemon/sysfs.h"
 
 #include <errno.h>
 
@@ -26,6 +28,8 @@ static call_handler *const handlers[CALLS] = {
 	[CALL_WITHDRAW_FD] = serve_withdraw_fd,
 	[CALL_FETCH_FD] = serve_fetch_fd,
 	[CALL_ANNOUNCE_EVENTS] = serve_announce_events,
+	[CALL_OPEN_CM] = serve_open_cm,
+	[CALL_SYSFS] = serve_sysfs,
 	[CALL_WAKE] = serve_wake,
 };
 

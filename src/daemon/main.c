@@ -2,10 +2,12 @@
  * the fabric's name as its argument, for `ps` to show. */
 #include "base/explain.h"
 #include "daemon/clients.h"
+#include "daemon/cm_endpoints.h"
 #include "daemon/engine.h"
 #include "daemon/gid_table.h"
 #include "daemon/lifetime.h"
 #include "daemon/spaces.h"
+#include "daemon/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -68,6 +70,7 @@ static int start(void)
 		error = clients_listen(DAEMON_LISTENER_FD);
 	if (!error)
 		gid_table_init();
+	endpoints_start();
 	return error;
 }
 
@@ -88,5 +91,6 @@ int main(void)
 	lifetime_release();
 	while (!lifetime_over())
 		loop_turn(engine_turn());
+	sysfs_remove();
 	return EXIT_SUCCESS;
 }

@@ -12,10 +12,10 @@ union fd_control {
 	struct cmsghdr header;
 };
 
-int message_send(int socket, const struct message *message, int fd, int flags)
+int packet_send(int socket, const void *message, size_t bytes, int fd, int flags)
 {
 	union fd_control control = {0};
-	struct iovec body = {.iov_base = (void *)message, .iov_len = sizeof(*message)};
+	struct iovec body = {.iov_base = (void *)message, .iov_len = bytes};
 	struct msghdr packet = {.msg_iov = &body, .msg_iovlen = 1};
 
 	if (fd >= 0) {
@@ -31,10 +31,10 @@ int message_send(int socket, const struct message *message, int fd, int flags)
 	return errno == ECONNRESET ? EPIPE : errno;
 }
 
-int message_receive(int socket, struct message *message, int *fd, int flags)
+int packet_receive(int socket, void *message, size_t bytes, int *fd, int flags)
 {
 	union fd_control control = {0};
-	struct iovec body = {.iov_base = message, .iov_len = sizeof(*message)};
+	struct iovec body = {.iov_base = message, .iov_len = bytes};
 	/* CMSG_SPACE would leave room for a second descriptor. */
 	struct msghdr packet = {.msg_iov = &body,
 				.msg_iovlen = 1,
@@ -47,7 +47,7 @@ int message_receive(int socket, struct message *message, int *fd, int flags)
 		return errno == ECONNRESET ? EPIPE : errno;
 	if (control.header.cmsg_type == SCM_RIGHTS)
 		memcpy(fd, CMSG_DATA(&control.header), sizeof(*fd));
-	if (length != sizeof(*message) || packet.msg_flags & MSG_TRUNC) {
+	if ((size_t)length != bytes || packet.msg_flags & MSG_TRUNC) {
 		if (*fd >= 0)
 			sys_close(*fd);
 		*fd = -1;

@@ -1,0 +1,234 @@
+/*
+ * A channel is one end of a socket pair, bound to a name that says whose channel it is. So the process keeps
+ * nothing for a channel, and dup() and close() need no wrappers: the descriptor itself answers.
+ */
+#include "cm/session.h"
+
+#include "base/explain.h"
+#include "base/order.h"
+#include "base/sys.h"
+#include "fabric/link.h"
+#include "fabric/message.h"
+#include "fabric/owned_fd.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define NAME_TAG "verbena-cm/"
+
+static struct session {
+	pthread_mutex_t lock;
+	int cancel_state; /* of the lock's holder */
+	struct owned_fd socket;
+	char name[48]; /* how its channels' names start; empty without a socket */
+	uint32_t last_channel;
+	void *ids;
+} session = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static atomic_bool has_opened_channel;
+
+/* The parent's death must close the socket, whatever its children do. */
+static void leave_parents_session(void)
+{
+	static void *volatile parents_ids; /* reachable, for leak checkers */
+
+	if (!parents_ids)
+		parents_ids = session.ids;
+	owned_fd_close(&session.socket);
+	session = (struct session){.lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+static void prepare_for_forks(void)
+{
+	pthread_atfork(NULL, NULL, leave_parents_session);
+}
+
+void session_lock(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_once(&once, prepare_for_forks);
+	pthread_mutex_lock(&session.lock);
+	session.cancel_state = cancel_state;
+}
+
+void session_unlock(void)
+{
+	int cancel_state = session.cancel_state;
+
+	pthread_mutex_unlock(&session.lock);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void **session_ids(void)
+{
+	return &session.ids;
+}
+
+static int lost(int error)
+{
+	error = error == EPIPE ? EIO : error;
+	return refuse(error, "cannot reach the connection manager: %s", fabric_strerror(error));
+}
+
+static int send_command(const struct cm_command *command, int fd)
+{
+	int error = owned_fd_intact(&session.socket)
+			    ? packet_send(session.socket.fd, command, sizeof(*command), fd, 0)
+			    : EIO;
+
+	return error ? lost(error) : 0;
+}
+
+int session_tell(const struct cm_command *command)
+{
+	return send_command(command, -1);
+}
+
+int session_ask(struct cm_command *command, int fd, struct cm_answer *answer)
+{
+	command->wants_answer = true;
+
+	int error = send_command(command, fd);
+
+	if (error)
+		return error;
+	error = packet_receive(session.socket.fd, answer, sizeof(*answer), &fd, 0);
+	return error ? lost(error) : 0;
+}
+
+int session_do(struct cm_command *command, int fd)
+{
+	struct cm_answer answer;
+	int error = session_ask(command, fd, &answer);
+
+	return !error && answer.error ? lost(answer.error) : error;
+}
+
+static int start_session(void)
+{
+	struct message message = {.call = CALL_OPEN_CM};
+	int fd;
+	int error = fabric_join();
+
+	if (error)
+		return error;
+	error = fabric_call(&message, -1, &fd);
+	if (error)
+		return lost(error);
+	session.socket = owned_fd_take(fd);
+	snprintf(session.name, sizeof(session.name), NAME_TAG "%" PRIx32 "-%" PRIx32 "/",
+		 (uint32_t)directory->instance, load_relaxed(&membership->space));
+	return 0;
+}
+
+/* Names are in the abstract namespace, where anyone may have taken one. */
+static int name_channel(int fd, uint32_t *channel)
+{
+	struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+	for (;;) {
+		*channel = ++session.last_channel;
+
+		int length = snprintf(address.sun_path + 1, sizeof(address.sun_path) - 1, "%s%" PRIu32,
+				      session.name, *channel);
+
+		if (!bind(fd, (struct sockaddr *)&address,
+			  offsetof(struct sockaddr_un, sun_path) + 1 + length))
+			return 0;
+		if (errno != EADDRINUSE)
+			return refuse(errno, "cannot name an event channel's socket: %m");
+	}
+}
+
+int session_open_channel(int flags, int *fd)
+{
+	struct cm_command command = {.operation = CM_OPEN_CHANNEL};
+	int error = session.name[0] ? 0 : start_session();
+	int ends[2];
+
+	if (error)
+		return error;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | (flags & O_NONBLOCK ? SOCK_NONBLOCK : 0), 0,
+		       ends))
+		return refuse(errno, "cannot open an event channel: %s", fabric_strerror(errno));
+	error = name_channel(ends[0], &command.channel);
+	if (!error)
+		error = session_do(&command, ends[1]);
+	sys_close(ends[1]);
+	if (error) {
+		sys_close(ends[0]);
+		return error;
+	}
+	if (!(flags & O_CLOEXEC))
+		fcntl(ends[0], F_SETFD, 0);
+	store_relaxed(&has_opened_channel, true);
+	*fd = ends[0];
+	return 0;
+}
+
+/* NULL unless the descriptor is a channel, of any process. Keeps errno. */
+static const char *channel_name(int fd, struct sockaddr_un *address)
+{
+	socklen_t length = sizeof(*address) - 1;
+	int saved_errno = errno;
+
+	memset(address, 0, sizeof(*address));
+	getsockname(fd, (struct sockaddr *)address, &length);
+	errno = saved_errno;
+	if (address->sun_family != AF_UNIX || memcmp(address->sun_path, "\0" NAME_TAG, sizeof(NAME_TAG)) != 0)
+		return NULL;
+	return address->sun_path + 1;
+}
+
+bool session_has_opened_channel(void)
+{
+	return load_relaxed(&has_opened_channel);
+}
+
+bool session_is_channel(int fd)
+{
+	struct sockaddr_un address;
+
+	return channel_name(fd, &address);
+}
+
+int session_channel(int fd, uint32_t *channel)
+{
+	struct sockaddr_un address;
+	const char *name = channel_name(fd, &address);
+	size_t length = strlen(session.name);
+
+	if (!name)
+		return refuse(EINVAL, "descriptor %d is no event channel", fd);
+	if (!length || strncmp(name, session.name, length) != 0)
+		return refuse(
+			EACCES,
+			"the event channel on descriptor %d belongs to the process that opened it; after "
+			"fork(), create a new channel and new ids",
+			fd);
+	*channel = strtoul(name + length, NULL, 10);
+	return 0;
+}
+
+int session_read_event(int fd, uint32_t channel, struct cm_event *event)
+{
+	int no_fd;
+	int error = packet_receive(fd, event, sizeof(*event), &no_fd, MSG_DONTWAIT);
+
+	if (error)
+		return error == EAGAIN ? error : lost(error);
+	/* Waiting keeps the descriptor readable for as long as there are events. A failure shows next time.
+	 */
+	if (event->ends_window)
+		session_do(&(struct cm_command){.operation = CM_NEXT_WINDOW, .channel = channel}, -1);
+	return 0;
+}

@@ -1,0 +1,38 @@
+/*
+ * This process's session with the daemon's CM: the socket that carries its commands, and its event channels.
+ * As with the kernel's CM, a forked child cannot use its parent's channels; it starts a session of its own.
+ */
+#pragma once
+
+#include "abi/cm.h"
+
+/* Guards the session and every id. A thread cannot be cancelled while it holds the lock. */
+void session_lock(void);
+void session_unlock(void);
+
+/* The rest need the lock, and explain their errors. */
+
+/* The root of the session's tree of ids. */
+void **session_ids(void);
+
+/* `flags` are those of open(). */
+int session_open_channel(int flags, int *fd);
+
+/* The number of the channel behind a descriptor. */
+int session_channel(int fd, uint32_t *channel);
+
+/* Sends a command, and does not wait. */
+int session_tell(const struct cm_command *command);
+
+/* Sends a command with `fd` (or -1), and waits. The daemon's verdict is `answer->error`. */
+int session_ask(struct cm_command *command, int fd, struct cm_answer *answer);
+
+/* The same, where the verdict can only be a shortage in the daemon; it gives that as its error. */
+int session_do(struct cm_command *command, int fd);
+
+/* Takes a channel's next event. Fails silently with EAGAIN if there is none. */
+int session_read_event(int fd, uint32_t channel, struct cm_event *event);
+
+/* Needs no lock, and is signal-safe. */
+bool session_has_opened_channel(void);
+bool session_is_channel(int fd);
