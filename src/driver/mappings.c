@@ -5,6 +5,7 @@
 #include "base/order.h"
 #include "base/sys.h"
 #include "fabric/link.h"
+#include "fabric/owned_fd.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ static int query_self(uint64_t address, struct mapping *mapping)
 	if (error != ENOTTY || load_relaxed(&kernel_lacks_query))
 		return error;
 
-	int fd = sys_open(MAPS_PATH, O_RDONLY);
+	int fd = fd_above_stdio(sys_open(MAPS_PATH, O_RDONLY));
 
 	if (fd < 0)
 		return errno;
