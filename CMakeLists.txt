@@ -62,6 +62,10 @@ if(cli_sources)
 	ship(verbena bin)
 endif()
 
+# Programs that `verbena run` puts first on the path.
+configure_file(src/cli/rdma.sh ${PRIVATE_DIR}/bin/rdma COPYONLY)
+install(PROGRAMS src/cli/rdma.sh DESTINATION ${PRIVATE_DIR}/bin RENAME rdma)
+
 include(cmake/packaging.cmake)
 
 enable_testing()

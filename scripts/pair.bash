@@ -43,6 +43,11 @@ await_listener() {
 	await_server tcp_port_in 0A "$1"
 }
 
+# cm_listens VERBENA PORT: whether an rdma_cm_id listens on that port, on the server's fabric.
+cm_listens() {
+	grep -qE "\"port\": *$2\b" < <("${server_prefix[@]}" "$1" status --json)
+}
+
 run_client() {
 	timeout --foreground --kill-after=5 "$time_limit" "${client_prefix[@]}" "$@" >"$scratch/client.log" 2>&1
 }

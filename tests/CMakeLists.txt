@@ -61,6 +61,12 @@ foreach(file IN LISTS fixtures)
 endforeach()
 set_target_properties(fixtures_open_library PROPERTIES BUILD_RPATH $ORIGIN)
 
+find_package(MPI COMPONENTS C QUIET)
+if(MPI_FOUND)
+	add_test_program(fixtures mpi/collectives.c)
+	target_link_libraries(${target} PRIVATE MPI::MPI_C)
+endif()
+
 # The dlopen() wrapper as a Debug build compiles it.
 add_library(unoptimised_dlopen MODULE ${PROJECT_SOURCE_DIR}/src/preload/dlopen.c)
 target_compile_options(unoptimised_dlopen PRIVATE -O0)

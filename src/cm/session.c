@@ -130,6 +130,22 @@ static int start_session(void)
 	return 0;
 }
 
+int session_find_listener(uint32_t index, struct cm_binding *listener)
+{
+	struct cm_answer answer = {0};
+
+	session_lock();
+
+	int error = session.name[0] ? 0 : start_session();
+
+	if (!error)
+		error = session_ask(&(struct cm_command){.operation = CM_LIST_LISTENER, .id = index}, -1,
+				    &answer);
+	session_unlock();
+	*listener = answer.binding;
+	return error ? error : answer.error;
+}
+
 /* Names are in the abstract namespace, where anyone may have taken one. */
 static int name_channel(int fd, uint32_t *channel)
 {

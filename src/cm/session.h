@@ -33,6 +33,9 @@ int session_do(struct cm_command *command, int fd);
 /* Takes a channel's next event. Fails silently with EAGAIN if there is none. */
 int session_read_event(int fd, uint32_t channel, struct cm_event *event);
 
-/* Needs no lock, and is signal-safe. */
+/* Takes the lock itself. Gives the fabric's listener number `index`, or ENOENT. */
+int session_find_listener(uint32_t index, struct cm_binding *listener);
+
+/* These need no lock, and are signal-safe. */
 bool session_has_opened_channel(void);
 bool session_is_channel(int fd);

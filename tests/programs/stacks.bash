@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Shared by the tests of librdmacm's programs, and of the stacks on top of the device.
+source "$(dirname "${BASH_SOURCE[0]}")/lib.bash"
+require jq ibv_asyncwatch
+
+# An open context keeps the daemon, and so its counters, from one case to the next.
+setpriv --pdeathsig KILL "$VERBENA_BIN" run -- ibv_asyncwatch >/dev/null &
+disown
+
+port=18600 # of the CM, whose ports belong to this test's fabric
+
+counter() {
+	verbena status --json | jq ".counters.$1"
+}
+
+# crossing COUNTER LEAST COMMAND...: the command succeeds, and raises the fabric's counter by that much.
+crossing() {
+	local before growth
+	before=$(counter "$1")
+	"${@:3}" || return
+	growth=$(($(counter "$1") - before))
+	((growth >= $2)) || echo "the counter '$1' grew by $growth, less than $2"
+	((growth >= $2))
+}
+
+# duo WAIT... -- SERVER... -- CLIENT...: once WAIT succeeds the client starts. Both succeed, unexplained.
+duo() {
+	local wait=() server=()
+	while [[ $1 != -- ]]; do wait+=("$1") && shift; done
+	shift
+	while [[ $1 != -- ]]; do server+=("$1") && shift; done
+	shift
+	: >client.log
+	start_server "${server[@]}"
+	await_server "${wait[@]}" && run_client "$@" && finish_server && unexplained server.log client.log && return
+	stop_server
+	show_logs
+	return 1
+}
+
+listening() {
+	cm_listens "$VERBENA_BIN" "$port"
+}
+
+# cm_duo SERVER... -- CLIENT...: for a server that listens on $port.
+cm_duo() {
+	duo listening -- "$@"
+}
+
+# libfabric passes loopback interfaces by.
+require_interface() {
+	[[ $(verbena run -- cat /sys/class/infiniband/verbena0/ports/1/gid_attrs/ndevs/0) != lo ]] ||
+		skip 'the host has no interface but loopback'
+}
