@@ -17,8 +17,8 @@ for word; do
 	case $word in
 	-j | --json | -jp | -pj | -jd | -dj) json=1 ;;
 	-p | --pretty | -d | --details) ;;
-	l | li | lin | link) object=link ;;
-	d | de | dev) object=dev ;;
+	l | li | lin | link) object='link' ;;
+	d | de | dev) object='dev' ;;
 	sh | sho | show | list | lst | "$name" | "$name/" | "$name/1") ;;
 	*) fail "cannot do '$word'; this stand-in has only: rdma [-j] link|dev [show [$name]]" ;;
 	esac

@@ -184,19 +184,19 @@ int ucma_init_qp_attr(struct ucma_call *call)
 	const struct id *id = call->id;
 	struct ib_uverbs_qp_attr *attr = &call->out.qp_attr;
 	uint32_t state = call->in.init_qp_attr.qp_state;
+	bool has_peer_qp = id->state >= ID_REQUEST_SENT && id->binding.qp_type != IBV_QPT_UD;
 
 	if (!node_guid(id))
 		return id_wrong_state(id, "rdma_init_qp_attr", "have an address of this host");
+	if (state > IBV_QPS_ERR || (has_peer_qp && (state < IBV_QPS_INIT || state > IBV_QPS_RTS)))
+		return refuse(EINVAL, "rdma_init_qp_attr: state %u is not INIT, RTR or RTS", state);
+	if (has_peer_qp &&
+	    (id->state == ID_FINISHED || (id->state == ID_REQUEST_SENT && state != IBV_QPS_INIT)))
+		return id_wrong_state(id, "rdma_init_qp_attr", "have a peer's request or response");
 	attr->qp_state = state;
 	attr->qp_attr_mask = IBV_QP_STATE;
-	/* Where there is no peer's QP to describe, the kernel gives those of INIT whatever was asked. */
-	if (state <= IBV_QPS_ERR && (id->state < ID_REQUEST_SENT || id->binding.qp_type == IBV_QPT_UD))
-		attributes_for_init(id, attr);
-	else if (state < IBV_QPS_INIT || state > IBV_QPS_RTS)
-		return refuse(EINVAL, "rdma_init_qp_attr: state %u is not INIT, RTR or RTS", state);
-	else if (id->state == ID_FINISHED || (id->state == ID_REQUEST_SENT && state != IBV_QPS_INIT))
-		return id_wrong_state(id, "rdma_init_qp_attr", "have a peer's request or response");
-	else if (state == IBV_QPS_INIT)
+	/* With no peer's QP to describe, the kernel gives the attributes of INIT whatever was asked. */
+	if (!has_peer_qp || state == IBV_QPS_INIT)
 		attributes_for_init(id, attr);
 	else if (state == IBV_QPS_RTR)
 		attributes_for_rtr(id, attr);

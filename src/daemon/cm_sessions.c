@@ -52,11 +52,11 @@ static void catch_up(void)
 	}
 }
 
-static void close_channel(struct channel *channel)
+static void close_channel(struct cm_session *session, struct channel *channel)
 {
 	while (!LIST_EMPTY(&channel->sources))
 		endpoint_destroy(container_of(LIST_FIRST(&channel->sources), struct endpoint, events), -1);
-	tree_remove(&channel->session->channels, channel->number);
+	tree_remove(&session->channels, channel->number);
 	loop_close(&channel->socket);
 	free(channel);
 	cm_transport_settle();
@@ -81,7 +81,7 @@ static void channel_hung_up(struct watch *watch, uint32_t events)
 		channel = tree_find(&session->channels, number);
 	}
 	if (channel)
-		close_channel(channel);
+		close_channel(session, channel);
 }
 
 static int open_channel(struct order *order)
@@ -121,7 +121,7 @@ static int bind_port(struct order *order)
 			order->answer.binding = rival->port.binding;
 			return error;
 		}
-		close_channel(rival->events.channel);
+		close_channel(rival->events.channel->session, rival->events.channel);
 	}
 }
 
@@ -258,7 +258,7 @@ static bool serve_session(struct cm_session *session)
 	if (!alive && session->endpoints)
 		catch_up();
 	while (!alive && session->channels)
-		close_channel(tree_any(&session->channels));
+		close_channel(session, tree_any(&session->channels));
 	session->being_served = false;
 	return alive;
 }
