@@ -2,6 +2,7 @@
 #include "cli/environment.h"
 
 #include "base/explain.h"
+#include "base/settings.h"
 
 #include <limits.h>
 #include <paths.h>
@@ -38,8 +39,9 @@ static const struct list_variable preloads = {"LD_PRELOAD", ": ", "", true, same
 static const struct list_variable library_path = {"LD_LIBRARY_PATH", ":;", "", false, same_entry};
 static const struct list_variable program_path = {"PATH", ":", _PATH_DEFPATH, false, same_entry};
 static const struct list_variable asan_options = {"ASAN_OPTIONS", ":", "", false, same_entry};
+static const struct list_variable glibc_tunables = {"GLIBC_TUNABLES", ":", "", false, same_entry};
 
-static const char *names[5];
+static const char *names[6];
 
 const char *const *environment_names(void)
 {
@@ -138,6 +140,13 @@ static bool add_stand_in_programs(const char *folder)
 	return access(programs, X_OK) || add_entry(&program_path, programs);
 }
 
+/* Programs fill a buffer before they register it, and by then huge pages cost a copy. With this, malloc()
+ * asks for them under its large blocks. A later entry, the user's own, outranks ours. */
+static bool add_huge_pages(void)
+{
+	return !settings()->mr_hugepages || add_entry(&glibc_tunables, "glibc.malloc.hugetlb=1");
+}
+
 bool environment_prepare(void)
 {
 	char prefix[PATH_MAX];
@@ -147,6 +156,6 @@ bool environment_prepare(void)
 		return false;
 	snprintf(folder, sizeof(folder), "%s/" PRIVATE_FOLDER, prefix);
 	/* Without its option, a program built with AddressSanitizer refuses to start behind any preload. */
-	return add_preload(folder) && add_stand_in_programs(folder) &&
+	return add_preload(folder) && add_stand_in_programs(folder) && add_huge_pages() &&
 	       add_entry(&asan_options, "verify_asan_link_order=0");
 }

@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.bash"
 
 prefix=$(realpath "$(dirname "$VERBENA_BIN")/..")
 library=$prefix/lib/verbena/libverbena.so
-unset LD_PRELOAD ASAN_OPTIONS
+unset LD_PRELOAD ASAN_OPTIONS GLIBC_TUNABLES
 
 # fails STATUS PATTERN ARGUMENT...: with one line on stderr, and nothing on stdout.
 fails() {
@@ -41,6 +41,11 @@ leaves_arguments_alone() {
 keeps_the_users_preloads() {
 	LD_PRELOAD='libm.so.6 libdl.so.2' passes LD_PRELOAD "libm.so.6:libdl.so.2:$library" &&
 		ASAN_OPTIONS=detect_leaks=0 passes ASAN_OPTIONS verify_asan_link_order=0:detect_leaks=0
+}
+
+asks_malloc_for_huge_pages() {
+	GLIBC_TUNABLES=glibc.malloc.hugetlb=0 passes GLIBC_TUNABLES glibc.malloc.hugetlb=1:glibc.malloc.hugetlb=0 &&
+		! verbena run -o mr_hugepages=off printenv GLIBC_TUNABLES
 }
 
 nesting_adds_nothing() {
@@ -129,6 +134,7 @@ check closed_folder_in_path_is_not_a_find
 
 check passes LD_PRELOAD "$library"
 check keeps_the_users_preloads
+check asks_malloc_for_huge_pages
 check nesting_adds_nothing
 check inner_installation_wins
 check runs_through_a_link
