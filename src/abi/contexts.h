@@ -101,7 +101,6 @@ struct eq_context {
 	struct ring ring;
 	uint64_t signal; /* the daemon's handle: a channel's eventfd, or a context's socket */
 	uint32_t asynchronous;
-	shared_lock consumer_lock;
 	_Atomic uint64_t produced; /* may lag by one: see eq_push() */
 	_Atomic uint64_t consumed;
 	_Atomic uint64_t announced; /* the daemon has sent tokens for the entries before this one */
@@ -113,7 +112,7 @@ struct hull {
 	_Atomic uint64_t end;
 };
 
-enum cq_arm { CQ_DISARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
+enum cq_arm { CQ_DISARMED, CQ_FIRING, CQ_ARMED_SOLICITED, CQ_ARMED };
 enum { CQ_HAS_CHANNEL = 1, CQ_TIMESTAMPS = 2, CQ_IGNORES_OVERRUN = 4 };
 
 struct cq_context {
@@ -123,7 +122,8 @@ struct cq_context {
 	uint8_t flags;
 	uint8_t data_shift;
 	atomic_bool overrun;
-	uint64_t data; /* the ring where messages wait for the poll that scatters them */
+	uint32_t space; /* its creator, in whose memory alone a poll scatters */
+	uint64_t data;  /* the ring where messages wait for the poll that scatters them */
 	struct hull scatter_hull;
 
 	OWN_LINE shared_lock lock;
@@ -132,10 +132,10 @@ struct cq_context {
 	mtr_cursor cursor;
 	uint64_t known_consumed; /* these two copy the record, and are refreshed when they show no room */
 	uint32_t known_data_consumed;
-	/* The redo record: whoever finds CQE `produced` published by a dead holder makes this store. */
-	uint32_t redo_address;
-	uint32_t redo_value;
-	uint64_t stalled_at; /* 1 + the consumer index at which waiting for room last failed */
+	/* With CQE `produced`, the redo record: whoever finds that published by a dead holder commits it. */
+	uint32_t redo_qpn;
+	uint32_t redo_psn;
+	uint32_t redo_data_produced;
 
 	OWN_LINE _Atomic uint32_t arm;
 	uint32_t channel;
@@ -143,7 +143,8 @@ struct cq_context {
 	_Atomic uint32_t users;
 
 	OWN_LINE shared_lock scatter_lock;
-	_Atomic uint64_t scattered; /* the messages of the CQEs before this one are in place */
+	_Atomic uint64_t scattered;    /* the messages of the CQEs before this one are in place */
+	_Atomic uint64_t abandoned_at; /* 1 + the consumer index at which waiting for a poll last failed */
 };
 
 /* The consuming end of an RQ or an SRQ. */
@@ -160,8 +161,8 @@ struct srq_context {
 	uint32_t pd;
 	uint32_t number; /* in the fabric, for XRC */
 
-	OWN_LINE shared_lock lock; /* taken before a CQ's */
-	uint32_t locked_cq;        /* whose redo record may cover `receive` */
+	OWN_LINE shared_lock lock; /* taken after a CQ's */
+	uint32_t taker;            /* the QP that a WQE last moved to: the redo record */
 	struct receive_cursor receive;
 	mtr_cursor index_cursor;
 	_Atomic uint32_t limit;
@@ -187,8 +188,8 @@ struct requester {
 	uint8_t stall;
 	uint8_t timeouts; /* these and the rest describe WQE `done` */
 	uint8_t rnr_naks;
-	bool invalidated; /* it has killed its key, and waits for the key's users */
-	bool finished;    /* with `status`; only its CQE is missing */
+	bool responded; /* an atomic has been carried out, and found `original` */
+	bool finished;  /* with `status`; only its CQE is missing */
 	uint8_t status;
 	uint32_t bytes_moved;
 	uint32_t reason;
@@ -197,8 +198,15 @@ struct requester {
 
 	_Atomic uint64_t deadline_ns;
 	uint64_t stalled_since_ns;
+	uint64_t original;
 	_Atomic uint32_t drain_at; /* in SQD, the first WQE that must not start */
 	atomic_bool drain_event;
+};
+
+/* The SRQ WQE that a QP took for a message not yet complete. One word, so that no death splits it. */
+struct held_wqe {
+	_Alignas(8) uint32_t number; /* plus 1; 0 if none is held */
+	uint32_t taken_until;        /* the SRQ's consumer index after the last one was taken */
 };
 
 /* The receive side of a QP, under the lock of the CQ that it completes to. */
@@ -206,9 +214,11 @@ struct responder {
 	OWN_LINE struct receive_cursor receive;
 	_Atomic uint32_t psn;
 	_Atomic uint32_t placing; /* the agent that is filling the current receive with no lock held */
-	uint32_t held_wqe;        /* 1 + the SRQ WQE that was taken for a message not yet complete */
-	uint32_t held_srqn;       /* for XRC, the SRQ that it came from */
+	_Atomic struct held_wqe held;
+	uint32_t held_srqn; /* for XRC, the SRQ that it came from */
+	uint32_t resets_seen;
 	atomic_bool last_wqe_reported;
+	_Atomic uint64_t flush_at_ns; /* when the daemon is to flush receives again, or 0 */
 };
 
 struct qp_context {
@@ -232,6 +242,9 @@ struct qp_context {
 	uint32_t async_eq;
 	bool blocks_own_multicast;
 	atomic_bool established;
+	/* A reset cannot wait for the CQ's lock, so the next holder of that restarts the RQ at `rq_start`. */
+	_Atomic uint32_t resets;
+	uint32_t rq_start;
 
 	struct requester requester;
 	struct responder responder;

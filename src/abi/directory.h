@@ -26,7 +26,7 @@ struct space_slot {
 enum agent_mode {
 	AGENT_IDLE,
 	AGENT_BUSY,    /* may touch the queues of the QPs that it claims, but no MR */
-	AGENT_SYSCALL, /* moves bytes as `iov` says, so that zeroing `iov` stops it */
+	AGENT_SYSCALL, /* moves bytes as `iov` says, so that zeroing its length stops it */
 	AGENT_MEMCPY,  /* moves bytes by itself, and can only be waited for */
 };
 
@@ -48,7 +48,7 @@ enum counter {
 	COUNTERS,
 };
 
-enum { AGENT_IOVECS = MAX_SGES + 2 };
+enum { AGENT_MODE_MASK = 3, AGENT_TURN = 4 };
 
 /* A thread that runs the engine, and what it is touching. See device/revoke.h. */
 struct agent_slot {
@@ -56,12 +56,11 @@ struct agent_slot {
 	_Atomic uint32_t space;
 	int32_t tid;
 	uint32_t generation;
-	_Atomic uint32_t mode;
-	_Atomic uint32_t iov_count;
+	_Atomic uint32_t activity; /* an agent_mode, plus AGENT_TURN for each attempt that it has begun */
 	struct claim claims[SIDES];
 	/* Never reset, so the sum over all slots is the fabric's total. */
 	OWN_LINE _Atomic uint64_t counters[COUNTERS];
-	struct iovec iov[AGENT_IOVECS];
+	struct iovec iov;
 };
 
 struct function_slot {

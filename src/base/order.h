@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdint.h>
 
 #define load_relaxed(pointer) atomic_load_explicit(pointer, memory_order_relaxed)
 #define load_acquire(pointer) atomic_load_explicit(pointer, memory_order_acquire)
@@ -47,4 +48,12 @@ static inline void prefetch_for_write(const void *address)
 #else
 	__builtin_prefetch(address, 1);
 #endif
+}
+
+/* Raises a high-water mark that several processes keep. */
+static inline void raise_limit(_Atomic uint32_t *limit, uint32_t value)
+{
+	for (uint32_t old = load_relaxed(limit);
+	     old < value && !atomic_compare_exchange_weak(limit, &old, value);)
+		continue;
 }

@@ -46,10 +46,10 @@ static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *
 	uint64_t offset = shift_up(low_bits(n, ring->depth_shift), ring->stride_shift);
 	unsigned page_shift = ring->map.page_shift;
 	uint64_t page = shift_down(offset, page_shift);
-	mtr_cursor at = *cursor;
+	mtr_cursor at = __atomic_load_n(cursor, __ATOMIC_RELAXED);
 
 	if (unlikely(at >> 32 != page + 1))
-		*cursor = at = mtr_seek(function, &ring->map, page);
+		__atomic_store_n(cursor, at = mtr_seek(function, &ring->map, page), __ATOMIC_RELAXED);
 	return function_at(function, (low_bits(at, 32) << HEAP_PAGE_SHIFT) + low_bits(offset, page_shift),
 			   RING_ENTRY_MAX_BYTES);
 }

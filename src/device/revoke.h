@@ -14,6 +14,11 @@ static inline void function_changed(struct function *function)
 	fence_publish_after_lock();
 }
 
+static inline uint64_t key_claim_bit(uint32_t index)
+{
+	return bit(index % 64);
+}
+
 /* Invalidates an MR or MW. On return nothing touches memory through it, and the messages that were waiting
  * to be scattered into it are in place. Waits for a stopped agent only if that is inside a memcpy. */
 void revoke_key(struct function *function, uint32_t index);
@@ -21,9 +26,14 @@ void revoke_key(struct function *function, uint32_t index);
 /* For the engine, which never waits long: whether the users of a key that it invalidated have left. */
 bool revoke_key_try(struct function *function, uint32_t index);
 
+enum { ANY_QP = 0 };
+
 /* After a QP's state has changed: on return no MR is touched on its behalf. False if an agent is stopped
- * where it may yet write to the QP's queues or their CQs, whose memory must then never be reused. */
+ * where it may yet write to the QP's queues, whose memory must then never be reused. */
 bool revoke_qp(struct function *function, uint32_t qpn);
+
+/* The same for a CQ, SRQ or EQ that no QP uses any longer. */
+bool revoke_queues(struct function *function);
 
 /* After a function has gone: on return none of its MRs is touched. */
 void revoke_function(uint32_t id);
@@ -31,5 +41,5 @@ void revoke_function(uint32_t id);
 /* After a space has gone: stops the system calls that are about to be made on it. Does not wait. */
 void revoke_pending_syscalls(uint32_t function_id);
 
-/* Stops one agent's transfer, if that agent is stopped. The function's epoch advances. */
-bool revoke_stopped_agent(struct function *function, uint32_t agent_id);
+/* Makes sure that an agent moves no more bytes in its present turn. Fails unless it is stopped or dead. */
+bool revoke_stopped_agent(uint32_t agent_id);

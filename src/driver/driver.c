@@ -3,7 +3,7 @@
 #include "driver/driver.h"
 
 #include "base/explain.h"
-#include "device/agent.h"
+#include "device/shared_lock.h"
 
 #include <errno.h>
 
@@ -34,7 +34,7 @@ static const struct table_layout layouts[TABLES] = {
 
 int driver_lock(struct function *function)
 {
-	const struct agent_slot *agent = agent_self();
+	const struct agent *agent = agent_self();
 
 	if (!agent)
 		return ENOMEM;

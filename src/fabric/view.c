@@ -82,7 +82,8 @@ static bool claimed_by_another_thread(uint32_t id)
 	for (uint32_t i = 0; i < limit; i++) {
 		struct agent_slot *agent = &directory->agents[i];
 
-		if (load_relaxed(&agent->space) != space || load_acquire(&agent->mode) == AGENT_IDLE)
+		if (load_relaxed(&agent->space) != space ||
+		    (load_acquire(&agent->activity) & AGENT_MODE_MASK) == AGENT_IDLE)
 			continue;
 		for (unsigned side = 0; side < SIDES; side++)
 			if (load_acquire(&agent->claims[side].function) == id && agent->tid != gettid())

@@ -1,0 +1,147 @@
+#include "device/agent.h"
+
+#include "base/sys.h"
+#include "device/device.h"
+#include "fabric/space.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+_Thread_local struct agent *this_agent;
+
+static pthread_key_t exit_hook;
+
+static void free_slot(struct agent_slot *slot)
+{
+	store_relaxed(&slot->id, 0);
+	store_relaxed(&slot->activity, AGENT_IDLE);
+	for (int side = 0; side < SIDES; side++)
+		store_relaxed(&slot->claims[side].function, 0);
+	store_release(&slot->space, 0);
+}
+
+static void dismiss(void *argument)
+{
+	struct agent *agent = argument;
+
+	if (agent->space == load_relaxed(&membership->space))
+		free_slot(agent->slot);
+	this_agent = NULL;
+	sys_munmap(agent, sizeof(*agent));
+}
+
+static void create_exit_hook(void)
+{
+	pthread_key_create(&exit_hook, dismiss);
+}
+
+static bool take_slot(struct agent *agent, uint32_t index)
+{
+	struct agent_slot *slot = &directory->agents[index];
+	uint32_t vacant = 0;
+
+	if (load_relaxed(&slot->space))
+		return false;
+	/* The limit comes first, so that the daemon finds the slot whenever this process dies. */
+	raise_limit(&directory->agent_limit, index + 1);
+	if (!atomic_compare_exchange_strong(&slot->space, &vacant, agent->space))
+		return false;
+	slot->generation = slot->generation % (UINT32_MAX / MAX_AGENTS) + 1;
+	slot->tid = gettid();
+	agent->slot = slot;
+	agent->id = slot->generation * MAX_AGENTS + index;
+	store_release(&slot->id, agent->id);
+	return true;
+}
+
+COLD struct agent *agent_enlist(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, create_exit_hook);
+	if (this_agent) { /* the parent's */
+		pthread_setspecific(exit_hook, NULL);
+		dismiss(this_agent);
+	}
+	if (!load_acquire(&membership->space) && fabric_join())
+		return NULL;
+
+	struct agent *agent = sys_reserve(sizeof(*agent));
+
+	if (!agent)
+		return refuse((struct agent *)NULL, "no memory for a thread's state: %s", strerror(errno));
+	agent->space = load_relaxed(&membership->space);
+	for (uint32_t index = 0; index < MAX_AGENTS; index++) {
+		if (take_slot(agent, index)) {
+			pthread_setspecific(exit_hook, agent);
+			return this_agent = agent;
+		}
+	}
+	sys_munmap(agent, sizeof(*agent));
+	return refuse((struct agent *)NULL, "%d threads of this fabric use verbs already", MAX_AGENTS);
+}
+
+bool agent_alive(uint32_t id)
+{
+	const struct agent_slot *slot = &directory->agents[id % MAX_AGENTS];
+
+	return id && load_acquire(&slot->id) == id && space_alive(load_relaxed(&slot->space));
+}
+
+bool agent_stopped(const struct agent_slot *slot)
+{
+	const struct space_slot *space = space_at(load_relaxed(&slot->space));
+	char text[64];
+	int saved = errno;
+
+	if (space->pid_namespace != space_at(load_relaxed(&membership->space))->pid_namespace)
+		return false;
+	snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", space->pid, slot->tid);
+
+	int fd = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	long length = fd < 0 ? 0 : syscall(SYS_read, fd, text, sizeof(text) - 1);
+
+	if (fd >= 0)
+		sys_close(fd);
+	errno = saved;
+	text[MAX(length, 0)] = '\0';
+
+	const char *name_end = strrchr(text, ')'); /* "tid (name) state ..." */
+
+	return name_end && (!strncmp(name_end, ") T", 3) || !strncmp(name_end, ") t", 3));
+}
+
+void agent_blame(struct agent *agent, const char *format, ...)
+{
+	char text[REASON_BYTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	/* A cause that wraps another is as alike to the next one as both their formats are. */
+	bool wraps =
+		agent->cause.text[0] && strstr(text, agent->cause.text) && strcmp(text, agent->cause.text);
+
+	agent->cause.kind = wraps ? agent->cause.kind * 31 : 0;
+	for (const char *letter = format; *letter; letter++)
+		agent->cause.kind = agent->cause.kind * 31 + (unsigned char)*letter;
+	memcpy(agent->cause.text, text, sizeof(text));
+}
+
+bool device_forget_space(uint32_t space)
+{
+	uint32_t limit = MIN(load_acquire(&directory->agent_limit), MAX_AGENTS);
+	bool interrupted = false;
+
+	for (struct agent_slot *slot = directory->agents; slot < directory->agents + limit; slot++) {
+		if (load_acquire(&slot->space) == space) {
+			interrupted |= (load_relaxed(&slot->activity) & AGENT_MODE_MASK) != AGENT_IDLE;
+			free_slot(slot);
+		}
+	}
+	return interrupted;
+}

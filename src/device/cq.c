@@ -1,0 +1,94 @@
+#include "device/cq.h"
+
+#include "base/sys.h"
+#include "device/eq.h"
+#include "device/reason.h"
+
+void cq_redo(struct function *function, struct cq_context *cq)
+{
+	mtr_cursor cursor = 0;
+	uint32_t head, index;
+	const struct cqe *cqe = cq_peek(function, &cq->ring, &cursor, cq->produced, &head);
+
+	if (!cqe)
+		return;
+
+	struct function *home = function_by_number(NUMBER_QP, cq->redo_qpn, &index);
+
+	if (home && (home == function || control_of(home)->is_xrc_domain))
+		retire_wqe(qp_at(home, index), head & IBV_WC_RECV, cqe->wqe, cq->redo_psn);
+	if (head & CQE_DATA_IN_RING)
+		cq->data_produced = cq->redo_data_produced;
+	fence_stores();
+	cq->produced++;
+}
+
+struct cqe *cq_reserve_slowly(struct function *function, struct cq_context *cq)
+{
+	cq->known_consumed = load_acquire(&cq_record(function, cq)->consumed);
+	if (cq->produced - cq->known_consumed >= cq->capacity || load_relaxed(&cq->overrun))
+		return NULL;
+	return mtr_entry(function, &cq->ring, &cq->cursor, cq->produced);
+}
+
+void cq_stamp(struct cqe *cqe)
+{
+	cqe->timestamp_ns = now_ns();
+}
+
+static void push_completion_event(struct function *function, const struct cq_context *cq)
+{
+	eq_push(function, cq->channel,
+		(union eqe){.index = cq_index(function, cq), .type = EVENT_COMPLETION});
+}
+
+void cq_fire(struct function *function, struct cq_context *cq, bool solicited)
+{
+	/* Pairs with the fence after arming: either that thread's next poll sees the CQE, or this sees it
+	 * armed. */
+	fence_publish();
+	for (uint32_t arm = load_relaxed(&cq->arm); arm >= (solicited ? CQ_ARMED_SOLICITED : CQ_ARMED);) {
+		if (atomic_compare_exchange_weak(&cq->arm, &arm, CQ_FIRING)) {
+			push_completion_event(function, cq);
+			arm = CQ_FIRING;
+			atomic_compare_exchange_strong(&cq->arm, &arm, CQ_DISARMED);
+			return;
+		}
+	}
+}
+
+bool cq_tolerates_overrun(struct agent *agent, struct function *function, struct cq_context *cq)
+{
+	uint32_t index = cq_index(function, cq);
+
+	if (cq->flags & CQ_IGNORES_OVERRUN)
+		return true;
+	if (!atomic_exchange(&cq->overrun, true)) {
+		agent_blame(agent, "CQ %u overran: it holds %u completions, and one more came before a poll",
+			    index, cq->capacity);
+		eq_push(function, cq->async_eq,
+			(union eqe){.index = index,
+				    .type = IBV_EVENT_CQ_ERR,
+				    .reason = reason_store(function, agent)});
+	}
+	return because(agent, false, "cannot complete, as CQ %u has overrun its %u entries", index,
+		       cq->capacity);
+}
+
+void cq_recover(struct agent *agent, struct function *function, struct cq_context *cq)
+{
+	mtr_cursor cursor = 0;
+	uint32_t head;
+
+	if (load_relaxed(&cq->lock) && cq_trylock(agent, function, cq))
+		shared_unlock(&cq->lock);
+	if (!(cq->flags & CQ_HAS_CHANNEL))
+		return;
+	if (load_acquire(&cq->arm) == CQ_FIRING) {
+		push_completion_event(function, cq);
+		eq_signal(function, cq->channel);
+	} else if (cq_peek(function, &cq->ring, &cursor, load_acquire(&cq_record(function, cq)->consumed),
+			   &head)) {
+		cq_fire(function, cq, true);
+	}
+}

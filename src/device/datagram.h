@@ -1,0 +1,16 @@
+/* Delivering a datagram to the QPs of this fabric that it is for. Both links end here. */
+#pragma once
+
+#include "device/request.h"
+
+struct datagram {
+	const union ibv_gid *dgid;
+	uint32_t qpn;
+	uint32_t qkey;
+	uint32_t sender;       /* its QP number, if that is in this fabric; or 0 */
+	bool skips_sender;     /* should that be in the group */
+	uint32_t *next_member; /* of a multicast group. Starts at 0, and lets a delivery be resumed */
+};
+
+/* A datagram that finds no taker is counted, and is VERDICT_DONE too. */
+enum verdict datagram_deliver(struct agent *agent, const struct datagram *datagram, struct request *request);

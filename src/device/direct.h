@@ -1,0 +1,14 @@
+/* The direct link: a request goes to a QP of this fabric by a function call, under the rules that a wire
+ * would enforce. The agent is in the requester's function, on the local side. */
+#pragma once
+
+#include "device/send_wqe.h"
+
+enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct send_work *work);
+enum verdict direct_deliver_datagram(struct agent *agent, struct qp_context *qp, struct send_work *work);
+
+/* Enters the function of a QP on the remote side. NULL, with blame, unless the QP exists. */
+struct qp_context *direct_enter(struct agent *agent, uint32_t qpn);
+
+/* After VERDICT_RNR: spins for a moment in case the receiver is only just behind, and says if it was. */
+bool direct_await_receive(struct function *function, struct qp_context *peer, unsigned spins);
