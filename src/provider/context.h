@@ -19,9 +19,9 @@ struct context {
 	struct doorbell_records *records;
 	struct object_maps *objects;
 	uint32_t async_eq;
-	bool probing; /* the last QP destroyed was never used: a client is trying out capacities */
-	bool fatal_reported;
-	struct xrc_qp *xrc_qps;     /* the XRC receive QPs that it has open, under context.mutex */
+	atomic_bool probing; /* the last QP destroyed was never used: a client is trying out capacities */
+	atomic_bool fatal_reported;
+	struct qp *xrc_qps;         /* the XRC receive QPs that it has open, under context.mutex */
 	struct verbs_context verbs; /* last: programs find its slots by counting back from verbs.context */
 };
 
@@ -46,6 +46,18 @@ struct pd {
 /* Each object in a PD holds it, so that it cannot be deallocated first. */
 void pd_hold(struct ibv_pd *pd);
 void pd_release(struct ibv_pd *pd);
+
+/* Whether the program has promised to use the PD's queues from one thread at a time. */
+static inline bool pd_is_single_threaded(struct ibv_pd *pd)
+{
+	return container_of(pd, struct pd, verbs)->thread_domain;
+}
+
+/* EINVAL unless an object that is given to a verb belongs to the verb's context. */
+int check_context(const struct ibv_context *expected, const struct ibv_context *found, const char *object);
+
+/* Zeroed memory for the provider's side of an object. Explains. */
+void *object_alloc(size_t bytes);
 
 /* The two ways in which an error crosses the public boundary. */
 static inline int verb_status(int error)

@@ -1,0 +1,30 @@
+/* What a thread does when its poll comes back empty. */
+#pragma once
+
+#include "device/handover.h"
+
+struct idleness {
+	uint32_t empty_polls;
+	uint32_t yield_after;
+};
+
+extern _Thread_local struct idleness idleness;
+
+void idle_yield(void);
+
+static inline void idle_end(void)
+{
+	idleness.empty_polls = 0;
+}
+
+/* With no lock held. */
+static inline void idle_poll(struct function *function)
+{
+	enum { POLLS_PER_HELP = 32 };
+	uint32_t polls = idleness.empty_polls++;
+
+	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
+		handover_help(function);
+	if (unlikely(polls >= idleness.yield_after))
+		idle_yield();
+}

@@ -1,0 +1,114 @@
+/* Building a send WQE, for ibv_post_send() and ibv_wr_*() alike. The caller holds the SQ's lock. A WQE is
+ * begun at the head, and belongs to the SQ once wqe_commit() has moved the head past it. All of these
+ * explain. */
+#pragma once
+
+#include "device/requester.h"
+#include "device/send_wqe.h"
+#include "device/transfer.h"
+#include "provider/queues.h"
+
+enum { WQE_SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED };
+
+int refuse_send(const struct qp *qp, unsigned opcode) COLD;
+
+static HOT_INLINE int wqe_begin(struct qp *qp, unsigned opcode, unsigned flags, uint64_t wr_id,
+				struct send_wqe **begun)
+{
+	struct work_queue *sq = &qp->sq;
+	const struct ring *ring = &qp->shared->sq;
+
+	if (unlikely(load_relaxed(&qp->shared->state) < IBV_QPS_RTS ||
+		     !opcode_for(qp->verbs.qp_type, opcode) || work_queue_is_full(sq)))
+		return refuse_send(qp, opcode);
+
+	struct send_wqe *wqe = *begun = mtr_entry(qp->function, ring, &sq->cursor, sq->head);
+
+	*wr_id_slot(sq, sq->head) = wr_id;
+	wqe->head =
+		opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT | owner_bit(sq->head, ring->depth_shift);
+	wqe->length = 0;
+	wqe->immediate = 0;
+	wqe->xrc_srqn = 0;
+	wqe->segment_count = 0;
+	return 0;
+}
+
+static inline void wqe_commit(struct qp *qp)
+{
+	qp->sq.head++;
+}
+
+static inline const struct opcode_info *wqe_info(const struct send_wqe *wqe)
+{
+	return &opcode_table[(uint8_t)wqe->head];
+}
+
+static inline void *wqe_slice(struct qp *qp)
+{
+	return mtr_entry(qp->function, &qp->shared->sges, &qp->sge_cursor, qp->sq.head);
+}
+
+static inline void wqe_set_remote(struct send_wqe *wqe, uint32_t rkey, uint64_t address)
+{
+	wqe->remote.address = address;
+	wqe->remote.rkey = rkey;
+}
+
+/* `operand` is what to add, or what to swap in. */
+static inline void wqe_set_atomic(struct send_wqe *wqe, uint64_t operand, uint64_t compare)
+{
+	wqe->atomic.swap_or_add = operand;
+	wqe->atomic.compare = compare;
+}
+
+int wqe_set_many_segments(struct qp *qp, struct send_wqe *wqe, const struct ibv_sge *list, size_t count);
+
+static HOT_INLINE int wqe_set_segments(struct qp *qp, struct send_wqe *wqe, const struct ibv_sge *list,
+				       size_t count)
+{
+	if (count != 1 || wqe_info(wqe)->traits & IS_ATOMIC)
+		return wqe_set_many_segments(qp, wqe, list, count);
+	wqe->segments[0] = (struct data_segment){list->length, list->lkey, list->addr};
+	wqe->segment_count = list->length != 0;
+	wqe->length = list->length;
+	return 0;
+}
+
+int refuse_inline(const struct qp *qp, const struct send_wqe *wqe, uint64_t length) COLD;
+
+/* Makes room for `length` bytes of inline data, for the caller to fill. */
+static HOT_INLINE int wqe_reserve_inline(struct qp *qp, struct send_wqe *wqe, uint64_t length, char **bytes)
+{
+	if (unlikely(length > qp->max_inline || !(wqe_info(wqe)->traits & SENDS_DATA)))
+		return refuse_inline(qp, wqe, length);
+	wqe->head |= WQE_INLINE;
+	wqe->length = (uint32_t)length;
+	*bytes = length <= inline_bytes_in_wqe(qp->verbs.qp_type) ? (char *)wqe->inline_data : wqe_slice(qp);
+	return 0;
+}
+
+static HOT_INLINE int wqe_set_destination(const struct qp *qp, struct send_wqe *wqe, struct ibv_ah *verbs,
+					  uint32_t qpn, uint32_t qkey)
+{
+	if (unlikely(!verbs))
+		return refuse(EINVAL, "a send on UD QP %#x needs an address handle", qp->verbs.qp_num);
+
+	const struct ah *ah = container_of(verbs, struct ah, verbs);
+
+	wqe->datagram.qpn = (uint32_t)low_bits(qpn, NUMBER_BITS);
+	wqe->datagram.qkey = qkey;
+	wqe->datagram.route = ah->route;
+	wqe->ud.dgid = ah->dgid;
+	return 0;
+}
+
+int wqe_set_bind(const struct qp *qp, struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
+		 const struct ibv_mw_bind_info *bind, enum ibv_mw_type type);
+
+/* Publishes the head, and runs the engine. */
+static HOT_INLINE void ring_doorbell(struct agent *agent, struct qp *qp)
+{
+	store_release(&qp->record->sends_posted, qp->sq.head);
+	requester_ring(agent, qp->function, qp->shared);
+}
