@@ -25,9 +25,9 @@ TEST(a_service_resolves_to_its_qp_with_private_data_both_ways)
 
 	assert_int_equal(request.length, REQUEST_ROOM);
 	pattern_check(request.data, REQUEST_ROOM, PATTERN(3));
-	cm_add_qp(s);
 	expect_refused(rdma_accept(s, PARAMETERS(.private_data = data, .private_data_len = REPLY_ROOM + 1)),
 		       EINVAL);
+	cm_add_qp(s);
 	assert_ok(rdma_accept(s, PARAMETERS(.private_data = data, .private_data_len = REPLY_ROOM)));
 
 	struct event reply = expect_cm_event(c->channel, ESTABLISHED);
