@@ -25,3 +25,4 @@ extern const struct command run_command;
 extern const struct command env_command;
 extern const struct command doctor_command;
 extern const struct command settings_command;
+extern const struct command status_command;

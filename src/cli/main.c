@@ -10,6 +10,7 @@
 static const struct command *const commands[] = {
 	&run_command,
 	&env_command,
+	&status_command,
 	&settings_command,
 	&doctor_command,
 	NULL,

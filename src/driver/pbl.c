@@ -215,25 +215,45 @@ struct pbl pbl_on_demand(uint64_t address, uint64_t length)
 	};
 }
 
-/* Each run of adjacent pages in an aperture was one share. */
-static void release_apertures(struct function *function, const struct mtr_region *map)
+/* A walk over the runs of adjacent pages that lie in apertures. Each such run was one share. */
+struct share_walk {
+	uint64_t offset, end; /* what is left, counted from the start of the first page */
+	uint64_t length;
+	uint32_t aperture;
+};
+
+static bool next_share(struct function *function, const struct mtr_region *map, struct share_walk *walk)
 {
-	uint64_t end = shift_up(map->pages, map->page_shift);
+	while (map->flags & PBL_HAS_APERTURES && walk->offset < walk->end) {
+		uint64_t left = walk->end - walk->offset;
+		uint64_t length = left;
+		uint64_t address = mtr_run(function, map, walk->offset, &length);
 
-	for (uint64_t offset = 0, length; offset < end; offset += length) {
-		length = end - offset;
-
-		uint64_t address = mtr_run(function, map, offset, &length);
-
+		walk->length = length ? MIN(length, left) : left;
+		walk->offset += walk->length;
+		walk->aperture = (address >> APERTURE_INDEX_SHIFT) % MAX_APERTURES;
 		if (address >> ADDRESS_KIND_SHIFT == ADDRESS_APERTURE)
-			aperture_release(function, (address >> APERTURE_INDEX_SHIFT) % MAX_APERTURES);
+			return true;
 	}
+	return false;
+}
+
+uint64_t pbl_aperture_bytes(struct function *function, const struct key_context *mr)
+{
+	struct share_walk walk = {.offset = mr->page_offset, .end = mr->page_offset + mr->length};
+	uint64_t bytes = 0;
+
+	while (next_share(function, &mr->pbl, &walk))
+		bytes += walk.length;
+	return bytes;
 }
 
 void pbl_destroy(struct function *function, struct mtr_region *map)
 {
-	if (map->flags & PBL_HAS_APERTURES)
-		release_apertures(function, map);
+	struct share_walk walk = {.end = shift_up(map->pages, map->page_shift)};
+
+	while (next_share(function, map, &walk))
+		aperture_release(function, walk.aperture);
 	if (!map->hops || driver_lock(function))
 		return;
 	mtr_destroy_tables(function, map);

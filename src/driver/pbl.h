@@ -19,3 +19,6 @@ int pbl_create_in_function(struct function *function, uint64_t address, uint64_t
 struct pbl pbl_on_demand(uint64_t address, uint64_t length);
 
 void pbl_destroy(struct function *function, struct mtr_region *map);
+
+/* How many of an MR's bytes lie in apertures. Takes no lock. */
+uint64_t pbl_aperture_bytes(struct function *function, const struct key_context *mr);
