@@ -40,12 +40,17 @@ struct pd {
 	struct ibv_pd verbs;
 	struct ibv_td *thread_domain;
 	bool is_parent_domain;
-	_Atomic uint32_t users; /* of a parent domain */
+	struct ibv_pd *wrapped; /* by a parent domain */
+	_Atomic uint32_t users; /* of this structure */
 };
 
 /* Each object in a PD holds it, so that it cannot be deallocated first. */
 void pd_hold(struct ibv_pd *pd);
 void pd_release(struct ibv_pd *pd);
+
+/* Part of holding, and all that an imported MR does: keeps the structure beyond ibv_unimport_pd(). */
+void pd_reference(struct ibv_pd *pd);
+void pd_unreference(struct ibv_pd *pd);
 
 /* Whether the program has promised to use the PD's queues from one thread at a time. */
 static inline bool pd_is_single_threaded(struct ibv_pd *pd)

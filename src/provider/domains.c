@@ -20,21 +20,33 @@ static struct thread_domain *to_thread_domain(struct ibv_td *verbs)
 	return container_of(verbs, struct thread_domain, verbs);
 }
 
+void pd_reference(struct ibv_pd *pd)
+{
+	atomic_fetch_add(&to_pd(pd)->users, 1);
+}
+
+void pd_unreference(struct ibv_pd *pd)
+{
+	if (!atomic_fetch_sub(&to_pd(pd)->users, 1))
+		free(to_pd(pd));
+}
+
 static void count_user(struct ibv_pd *pd, int change)
 {
-	atomic_fetch_add(to_pd(pd)->is_parent_domain ? &to_pd(pd)->users
-						     : &pd_at(function_of(pd->context), pd->handle)->users,
-			 change);
+	if (!to_pd(pd)->is_parent_domain)
+		atomic_fetch_add(&pd_at(function_of(pd->context), pd->handle)->users, change);
 }
 
 void pd_hold(struct ibv_pd *pd)
 {
 	count_user(pd, 1);
+	pd_reference(pd);
 }
 
 void pd_release(struct ibv_pd *pd)
 {
 	count_user(pd, -1);
+	pd_unreference(pd);
 }
 
 /* `pd` has the handle, unless there is an error. */
@@ -66,7 +78,7 @@ struct ibv_pd *ibv_import_pd(struct ibv_context *context, uint32_t handle)
 
 void ibv_unimport_pd(struct ibv_pd *pd)
 {
-	free(to_pd(pd));
+	pd_unreference(pd);
 }
 
 static int release_parent_domain(struct pd *parent)
@@ -77,7 +89,7 @@ static int release_parent_domain(struct pd *parent)
 		return refuse(EBUSY, "the parent domain is still used by %u objects", users);
 	if (parent->thread_domain)
 		atomic_fetch_sub(&to_thread_domain(parent->thread_domain)->users, 1);
-	atomic_fetch_sub(&pd_at(function_of(parent->verbs.context), parent->verbs.handle)->users, 1);
+	pd_release(parent->wrapped);
 	return 0;
 }
 
@@ -88,7 +100,7 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 					 : pd_destroy(function_of(verbs->context), verbs->handle);
 
 	if (!error)
-		free(pd);
+		pd_unreference(verbs);
 	return verb_status(error);
 }
 
@@ -116,6 +128,7 @@ static struct ibv_pd *alloc_parent_domain(struct ibv_context *context,
 	pd->verbs = (struct ibv_pd){context, attr->pd->handle};
 	pd->is_parent_domain = true;
 	pd->thread_domain = attr->td;
+	pd->wrapped = attr->pd;
 	pd_hold(attr->pd);
 	if (attr->td)
 		atomic_fetch_add(&to_thread_domain(attr->td)->users, 1);

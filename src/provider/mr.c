@@ -143,11 +143,17 @@ struct ibv_mr *ibv_import_mr(struct ibv_pd *pd, uint32_t mr_handle)
 	if (key->pd != pd->handle)
 		return verb_failed(refuse(EINVAL, "cannot import MR %u into PD %u: it is in PD %u", mr_handle,
 					  pd->handle, key->pd));
-	return new_mr(pd, mr_handle, NULL);
+
+	struct ibv_mr *mr = new_mr(pd, mr_handle, NULL);
+
+	if (mr)
+		pd_reference(pd);
+	return mr;
 }
 
 void ibv_unimport_mr(struct ibv_mr *mr)
 {
+	pd_unreference(mr->pd);
 	free(mr);
 }
 

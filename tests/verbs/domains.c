@@ -88,10 +88,10 @@ static void copy_through_imports(void *argument)
 	post_recv(ep, .id = 2, .offset = 2000, .length = 100);
 	post(ep, IBV_WR_SEND, .length = 100, .unsignaled = true);
 	expect_recv(ep, 2);
+	ibv_unimport_mr(ep->mr);
+	ibv_unimport_pd(ep->pd); /* before its QP goes, as pyverbs does */
 	destroy_qp(ep);
 	assert_ok(ibv_destroy_cq(ep->send_cq));
-	ibv_unimport_mr(ep->mr);
-	ibv_unimport_pd(ep->pd);
 	assert_ok(ibv_close_device(ep->context));
 }
 
