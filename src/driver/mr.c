@@ -132,8 +132,6 @@ static int check_dm_request(struct function *function, uint32_t dm, const struct
 		return refuse(EINVAL, "an MR in device memory needs IBV_ACCESS_ZERO_BASED");
 	if (request->access & IBV_ACCESS_ON_DEMAND)
 		return refuse(EINVAL, "an MR in device memory cannot have IBV_ACCESS_ON_DEMAND");
-	if (!request->length)
-		return refuse(EINVAL, "cannot register 0 bytes of device memory");
 
 	int error = check_access(request->access);
 
