@@ -3,6 +3,8 @@
 #include "base/settings.h"
 #include "cli/command.h"
 #include "cli/status_objects.h"
+#include "cm/address.h"
+#include "cm/session.h"
 #include "fabric/space.h"
 
 #include <errno.h>
@@ -35,6 +37,9 @@ static json_t *sum_counters(bool running)
 			sum += load_relaxed(&directory->agents[i].counters[counter]);
 		json_object_set_new(counters, counter_names[counter], json_integer((json_int_t)sum));
 	}
+	json_object_set_new(
+		counters, "connections",
+		json_integer(running ? (json_int_t)load_relaxed(&directory->cm.connections_made) : 0));
 	return counters;
 }
 
@@ -88,6 +93,18 @@ static void show_processes(struct outline *outline)
 		show_process(outline, json_pack("{sn ss}", "pid", "name", "(exited)"), NO_SPACE);
 }
 
+static void show_listeners(struct outline *outline)
+{
+	struct cm_binding listener;
+
+	for (uint32_t i = 0; !session_find_listener(i, &listener); i++)
+		outline_leaf(outline, "listener",
+			     json_pack("{ss si ss si}", "address", HOST(&listener.address.host), "port",
+				       listener.address.port, "port_space",
+				       port_space_name(listener.address.space), "pid", listener.pid),
+			     NULL);
+}
+
 static int show_status(char **operands)
 {
 	struct outline outline = {.json = json};
@@ -102,6 +119,10 @@ static int show_status(char **operands)
 		     json_pack("{ss sb so}", "fabric", settings()->fabric, "running", !error, "counters",
 			       sum_counters(!error)),
 		     NULL);
+	outline_open_list(&outline, "listeners");
+	if (!error)
+		show_listeners(&outline);
+	outline_close_list(&outline);
 	outline_open_list(&outline, "processes");
 	if (!error)
 		show_processes(&outline);

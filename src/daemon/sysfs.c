@@ -29,8 +29,6 @@ static const struct {
 	{DEVICE "/hw_rev", "0x0"},
 	{DEVICE "/board_id", "verbena"},
 	{DEVICE "/device/numa_node", "-1"},
-	{DEVICE "/device/vendor", "0x025642"},
-	{DEVICE "/device/device", "0x5642"},
 	{PORT "/state", "4: ACTIVE"},
 	{PORT "/phys_state", "5: LinkUp"},
 	{PORT "/link_layer", "Ethernet"},
@@ -142,6 +140,8 @@ static void fill_folder(void)
 		put_file(path_of("%s", fixed_files[i].path), fixed_files[i].text);
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_links); i++)
 		put_link(path_of("%s", fixed_links[i].path), fixed_links[i].target);
+	put_file(path_of(DEVICE "/device/vendor"), path_of("%#x", DEVICE_VENDOR_ID).text);
+	put_file(path_of(DEVICE "/device/device"), path_of("%#x", DEVICE_PART_ID).text);
 	put_file(path_of(DEVICE "/node_guid"), in_groups(&guid, sizeof(guid)).text);
 	put_file(path_of(DEVICE "/sys_image_guid"), in_groups(&guid, sizeof(guid)).text);
 	for (int i = 0; i < MAX_GIDS; i++)
