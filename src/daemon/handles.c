@@ -1,7 +1,9 @@
 #include "daemon/handles.h"
 
+#include "daemon/last_signal.h"
 #include "daemon/shelf.h"
 #include "fabric/aperture.h"
+#include "fabric/descriptors.h"
 
 #include <errno.h>
 #include <search.h>
@@ -10,6 +12,7 @@
 struct kept_descriptor {
 	uint64_t handle; /* first: it is the tree's key */
 	struct shelved_fd shelved;
+	struct last_signal *last_signal;
 	LIST_ENTRY(kept_descriptor) of_owner;
 };
 
@@ -44,6 +47,8 @@ static void drop(struct kept_descriptor *kept)
 {
 	tdelete(kept, &tree, compare_handles);
 	LIST_REMOVE(kept, of_owner);
+	descriptor_evict(kept->handle);
+	last_signal_release(kept->last_signal);
 	shelf_drop(kept->shelved);
 	free(kept);
 }
@@ -58,6 +63,7 @@ int handle_keep(struct handle_list *owner, int fd, uint64_t *handle)
 		return error;
 	}
 	kept->handle = handle_new();
+	kept->last_signal = last_signal_arm(fd);
 	LIST_INSERT_HEAD(owner, kept, of_owner);
 	if (!tsearch(kept, &tree, compare_handles)) {
 		drop(kept);

@@ -97,11 +97,29 @@ static struct borrowed_descriptor insert(uint64_t handle, int fd)
 	return (struct borrowed_descriptor){fd, entry};
 }
 
-static void evict_all(void)
+static void evict_unused(bool even_recent)
 {
 	pthread_mutex_lock(&membership->descriptor_lock);
 	for (unsigned i = 0; i < CACHED_DESCRIPTORS; i++)
-		evict(&cache[i]);
+		if (load_relaxed(&cache[i].handle) &&
+		    (!atomic_exchange(&cache[i].recently_used, false) || even_recent))
+			evict(&cache[i]);
+	pthread_mutex_unlock(&membership->descriptor_lock);
+}
+
+void descriptors_age(void)
+{
+	evict_unused(false);
+}
+
+void descriptor_evict(uint64_t handle)
+{
+	pthread_mutex_lock(&membership->descriptor_lock);
+
+	struct cached_descriptor *entry = find(handle);
+
+	if (entry)
+		evict(entry);
 	pthread_mutex_unlock(&membership->descriptor_lock);
 }
 
@@ -130,13 +148,7 @@ void descriptor_withdraw(uint64_t handle)
 	if (!handle)
 		return;
 	fabric_call(&(struct message){.call = CALL_WITHDRAW_FD, .arguments = {handle}}, -1, NULL);
-	pthread_mutex_lock(&membership->descriptor_lock);
-
-	struct cached_descriptor *entry = find(handle);
-
-	if (entry)
-		evict(entry);
-	pthread_mutex_unlock(&membership->descriptor_lock);
+	descriptor_evict(handle);
 }
 
 static int fetch(uint64_t handle, int *fd)
@@ -150,7 +162,7 @@ int descriptor_fetch(uint64_t handle)
 	int error = handle ? fetch(handle, &fd) : ENOENT;
 
 	if (error == EMFILE) {
-		evict_all();
+		evict_unused(true);
 		error = fetch(handle, &fd);
 	}
 	if (error)

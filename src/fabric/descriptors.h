@@ -18,5 +18,9 @@ struct borrowed_descriptor {
 struct borrowed_descriptor descriptor_borrow(uint64_t handle);
 void descriptor_return(struct borrowed_descriptor borrowed);
 
+/* Closes the cached copy of one descriptor, or of those not borrowed since the last such call. */
+void descriptor_evict(uint64_t handle);
+void descriptors_age(void);
+
 /* Empties the cache, after a fork or after the program has closed our descriptors. Async-signal-safe. */
 void descriptors_forget(void);

@@ -9,7 +9,6 @@
 #include "fabric/message.h"
 #include "fabric/owned_fd.h"
 #include "fabric/space.h"
-#include "fabric/view.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,6 +27,7 @@ struct membership *membership = &never_joined;
 
 static struct owned_fd link_socket; /* outside `membership`, as a forked child must find it to close it */
 static call_server *host;
+static _Atomic unsigned open_contexts; /* with those inherited by fork() */
 
 /* A child forked in mid-election would hold the fabric's address, and never answer there. */
 static void before_fork(void)
@@ -128,7 +128,7 @@ static int adopt_directory(int fd)
 
 	bool known = directory && directory->instance == offered->instance;
 
-	if (!known && (!directory || !views_in_use())) {
+	if (!known && !load_relaxed(&open_contexts)) {
 		sys_madvise(offered, sizeof(*offered), MADV_DONTDUMP);
 		directory = offered;
 		return 0;
@@ -136,8 +136,7 @@ static int adopt_directory(int fd)
 	sys_munmap(offered, sizeof(*offered));
 	if (known)
 		return 0;
-	return refuse(EIO, "the daemon of fabric '%s' has gone since this program opened the device",
-		      settings()->fabric);
+	return refuse(EIO, "cannot join fabric '%s': %s", settings()->fabric, fabric_strerror(EIO));
 }
 
 static void become_member(uint32_t space)
@@ -233,10 +232,27 @@ int fabric_join_existing(void)
 	return join(false);
 }
 
-/* If the program has closed our descriptors, the daemon has ended our space: start another. */
+void fabric_hold(void)
+{
+	atomic_fetch_add(&open_contexts, 1);
+}
+
+void fabric_release(void)
+{
+	atomic_fetch_sub(&open_contexts, 1);
+}
+
+bool fabric_daemon_gone(void)
+{
+	return !space_life_holder(space_at(directory->daemon_space));
+}
+
+/* Joins afresh if the program has closed our descriptors, which ended our space, or if the daemon has gone
+ * and nothing ties us to it. */
 static int ensure_link(void)
 {
-	if (load_acquire(&membership->space) && !owned_fd_intact(&link_socket)) {
+	if (load_acquire(&membership->space) &&
+	    (!owned_fd_intact(&link_socket) || (fabric_daemon_gone() && !load_relaxed(&open_contexts)))) {
 		store_relaxed(&membership->space, 0);
 		descriptors_forget();
 	}
@@ -287,7 +303,7 @@ const char *fabric_strerror(int error)
 {
 	switch (error) {
 	case EIO:
-		return "the daemon has gone";
+		return "the daemon has gone; close every device context to start another";
 	case EMFILE:
 		return "this process has run out of descriptors; close some, or raise `ulimit -n`";
 	case ENFILE:

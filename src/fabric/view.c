@@ -92,18 +92,23 @@ static bool claimed_by_another_thread(uint32_t id)
 	return false;
 }
 
-/* Lets go of a view whose function has gone. False while it is still in use. */
-static bool retire(struct function *view)
+/* Lets go of what this process keeps for functions that have gone: apertures hold their memory. */
+static void retire_views(void)
 {
-	uint32_t id = load_relaxed(&view->id);
+	bool any = false;
 
-	if (!id)
-		return true;
-	if (function_exists(id) || claimed_by_another_thread(id))
-		return false;
-	store_release(&view->id, 0);
-	function_forget_apertures(view);
-	return true;
+	for (struct function *view = function_views; view < function_views + load_relaxed(&view_limit);
+	     view++) {
+		uint32_t id = load_relaxed(&view->id);
+
+		if (id && !function_exists(id) && !claimed_by_another_thread(id)) {
+			store_release(&view->id, 0);
+			function_forget_apertures(view);
+			any = true;
+		}
+	}
+	if (any)
+		descriptors_age();
 }
 
 /* EBUSY while the view's last function is in use. */
@@ -111,9 +116,7 @@ static int point_view_at(struct function *view, uint32_t id)
 {
 	if (load_relaxed(&view->id) == id)
 		return 0;
-	/* All of them, since apertures keep the memory of dead peers from being freed. */
-	for (uint32_t i = 0; i < load_relaxed(&view_limit); i++)
-		retire(&function_views[i]);
+	retire_views();
 	if (load_relaxed(&view->id))
 		return EBUSY;
 
@@ -151,14 +154,6 @@ struct function *function_attach(uint32_t id)
 	}
 	errno = error;
 	return NULL;
-}
-
-bool views_in_use(void)
-{
-	for (uint32_t i = 0; i < load_relaxed(&view_limit); i++)
-		if (function_exists(load_relaxed(&function_views[i].id)))
-			return true;
-	return false;
 }
 
 struct function *function_by_number(enum number_kind kind, uint32_t number, uint32_t *index)

@@ -31,10 +31,7 @@ static inline bool function_exists(uint32_t id)
 /* NULL with errno set; ENOENT if the function is gone. */
 struct function *function_attach(uint32_t id);
 
-/* Whether this process has a view of any function that exists. */
-bool views_in_use(void);
-
-/* NULL if the function is gone or cannot be mapped. */
+/* The same, with no system call for a function that is mapped. */
 static inline struct function *function_find(uint32_t id)
 {
 	struct function *view = &function_views[id % MAX_FUNCTIONS];

@@ -15,7 +15,7 @@ static int open_channel(struct function *function, struct channel *channel)
 	int error = fd < 0 ? errno : descriptor_publish(load_relaxed(&function->id), fd, &channel->signal);
 
 	if (error) {
-		explain("cannot make the descriptor of a completion channel: %s", strerror(error));
+		explain("cannot make the descriptor of a completion channel: %s", fabric_strerror(error));
 	} else {
 		error = eq_create(function, channel->signal, false, &channel->eq);
 		if (error)
@@ -55,6 +55,14 @@ int ibv_destroy_comp_channel(struct ibv_comp_channel *verbs)
 	return 0;
 }
 
+/* The daemon's end adds a token that has no entry. It goes back, for the channel's other sleepers. */
+static int report_lost_daemon(const struct ibv_comp_channel *verbs)
+{
+	syscall(SYS_write, verbs->fd, &(uint64_t){1}, sizeof(uint64_t));
+	errno = refuse_in_fabric(EIO, "cannot wait for a completion event");
+	return -1;
+}
+
 int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq_out, void **cq_context)
 {
 	struct channel *channel = to_channel(verbs);
@@ -71,6 +79,8 @@ int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq_out, voi
 		    (cq = context->objects->cq[entry.index % MAX_CQS]))
 			cq->completion_events++;
 		pthread_mutex_unlock(&channel->lock);
+		if (!cq && fabric_daemon_gone())
+			return report_lost_daemon(verbs);
 	}
 	*cq_out = &cq->verbs;
 	*cq_context = cq->verbs.cq_context;

@@ -79,7 +79,7 @@ static int attach(struct context *context, const struct message *answer)
 	struct function *function = context->function = function_find(answer->function);
 
 	if (!function)
-		return refuse(ENOMEM, "cannot map the device's memory: %s", strerror(errno));
+		return refuse_in_fabric(errno, "cannot map the device's memory");
 
 	int error = uar_map(function, uar_key(UAR_REGULAR, UAR_CONTROL_PAGE), sizeof(*context->control),
 			    &control);
@@ -91,7 +91,7 @@ static int attach(struct context *context, const struct message *answer)
 	context->records = records;
 	context->objects = sys_reserve(sizeof(*context->objects));
 	if (!context->objects)
-		return refuse(ENOMEM, "cannot map a context's tables: %s", strerror(errno));
+		return refuse_in_fabric(ENOMEM, "cannot map a context's tables");
 	error = eq_create(function, answer->arguments[0], true, &context->async_eq);
 	if (error)
 		sys_munmap(context->objects, sizeof(*context->objects));
@@ -125,13 +125,14 @@ static int open_context(struct context *context, int imported_fd)
 	if (error)
 		return error;
 	error = fabric_call(&call, imported_fd, &verbs->async_fd);
-	if (error && imported_fd >= 0)
+	if (error == EINVAL && imported_fd >= 0)
 		return refuse(error, "descriptor %d is not the cmd_fd of a context in this fabric",
 			      imported_fd);
 	if (error)
-		return refuse(error, "cannot open the device: %s", strerror(error));
-	verbs->cmd_fd = imported_fd < 0 ? fcntl(verbs->async_fd, F_DUPFD_CLOEXEC, 0) : imported_fd;
-	error = verbs->cmd_fd < 0 ? refuse(errno, "cannot open the device: %s", strerror(errno))
+		return refuse_in_fabric(error, "cannot open the device");
+	verbs->cmd_fd =
+		imported_fd < 0 ? fcntl(verbs->async_fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : imported_fd;
+	error = verbs->cmd_fd < 0 ? refuse_in_fabric(errno, "cannot open the device")
 				  : attach(context, &call);
 	if (!error)
 		return 0;
@@ -150,6 +151,7 @@ static struct ibv_context *create_context(int imported_fd)
 		free(context);
 		return verb_failed(error);
 	}
+	fabric_hold();
 	install_verbs(&context->verbs);
 	return &context->verbs.context;
 }
@@ -176,10 +178,18 @@ int ibv_close_device(struct ibv_context *verbs)
 	struct context *context = to_context(verbs);
 	struct message probe = {.call = CALL_PROBE_FUNCTION, .function = load_relaxed(&context->control->id)};
 
-	close(verbs->async_fd);
-	close(verbs->cmd_fd);
-	if (fabric_call(&probe, -1, NULL) == ENODEV)
+	sys_close(verbs->async_fd);
+	sys_close(verbs->cmd_fd);
+
+	int error = fabric_call(&probe, -1, NULL);
+
+	if (error == EIO) { /* no daemon is left to end the function */
+		store_release(&context->control->id, 0);
+		function_changed(context->function);
+	}
+	if (error == ENODEV || error == EIO)
 		revoke_function(probe.function);
+	fabric_release();
 	sys_munmap(context->objects, sizeof(*context->objects));
 	free(context);
 	return 0;

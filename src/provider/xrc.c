@@ -36,12 +36,12 @@ static int open_domain(struct xrc_domain *domain, const struct ibv_xrcd_init_att
 	if (error == EAGAIN)
 		return refuse(error, "the file has no XRC domain, and O_CREAT was not given");
 	if (error)
-		return refuse(error, "cannot open an XRC domain: %s", strerror(error));
+		return refuse_in_fabric(error, "cannot open an XRC domain");
 	domain->function = function_find(call.function);
 	if (domain->function)
 		return 0;
 	sys_close(domain->holder);
-	return refuse(ENOMEM, "cannot map an XRC domain");
+	return refuse_in_fabric(errno, "cannot map an XRC domain");
 }
 
 static struct ibv_xrcd *open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
