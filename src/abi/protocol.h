@@ -23,7 +23,8 @@ enum call {
 	CALL_PUBLISH_FD,
 	CALL_WITHDRAW_FD, /* In: [0] a handle */
 	CALL_FETCH_FD,    /* In: [0] a handle. Out: the descriptor */
-	/* Sends the tokens that an asynchronous EQ is owed. In: `function`, [0] the EQ. */
+	/* Sends the tokens that an asynchronous EQ is owed, or one to a channel. In: `function`, [0] the EQ.
+	 */
 	CALL_ANNOUNCE_EVENTS,
 	CALL_OPEN_CM, /* Out: a socket for the commands of abi/cm.h */
 	CALL_SYSFS, /* Out: in all the arguments, the path of the folder that holds the device's sysfs entries

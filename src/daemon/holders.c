@@ -220,6 +220,10 @@ int serve_announce_events(struct request *request)
 
 	if (!function)
 		return ENODEV;
+	if (!eq_at(function->view, eq)->asynchronous && !client_is_daemon(request->client)) {
+		eq_signal(function->view, eq);
+		return 0;
+	}
 	LIST_FOREACH(holder, &function->holders, link) {
 		if (holder->handle == eq_at(function->view, eq)->signal) {
 			holder->eq = eq;

@@ -4,6 +4,9 @@
 
 #include <stdbool.h>
 
+/* So that a daemon that is asked to end clears up first. */
+int lifetime_end_on_signals(void);
+
 void lifetime_hold(void);
 void lifetime_release(void);
 bool lifetime_over(void);

@@ -65,6 +65,8 @@ static int start(void)
 	if (!error)
 		error = loop_init();
 	if (!error)
+		error = lifetime_end_on_signals();
+	if (!error)
 		error = spaces_init();
 	if (!error)
 		error = clients_listen(DAEMON_LISTENER_FD);

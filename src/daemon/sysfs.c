@@ -57,6 +57,7 @@ static const struct {
 static char folder[sizeof(((struct message *)0)->arguments)];
 static int folder_fd = -1; /* locked for as long as this daemon lives */
 static struct gid_entry shown[MAX_GIDS];
+static bool out_of_room;
 
 struct path {
 	char text[128];
@@ -91,7 +92,7 @@ static void put_file(struct path path, const char *text)
 		unlinkat(folder_fd, path.text, 0);
 		return;
 	}
-	dprintf(fd, "%s\n", text);
+	out_of_room |= dprintf(fd, "%s\n", text) < 0;
 	close(fd);
 	renameat(folder_fd, "new", folder_fd, path.text);
 }
@@ -198,8 +199,12 @@ static int make_folder(const char *parent)
 		return ENFILE;
 	}
 	flock(folder_fd, LOCK_EX);
+	out_of_room = false;
 	fill_folder();
-	return 0;
+	if (!out_of_room)
+		return 0;
+	sysfs_remove();
+	return ENOSPC;
 }
 
 void sysfs_remove(void)

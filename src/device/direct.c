@@ -4,10 +4,19 @@
 #include "device/responder.h"
 #include "fabric/gids.h"
 
+#include <errno.h>
+
 #define no_peer(agent, ...) because(agent, (struct qp_context *)NULL, __VA_ARGS__)
 
 /* Handing a QP over costs about as much as this many spins. */
 enum { RELIABLE_RNR_SPINS = 16, UNRELIABLE_RNR_SPINS = 64 };
+
+/* Said at once, as the request may yet succeed, slowly, when the daemon retries it. */
+static COLD struct qp_context *out_of_reach(struct agent *agent, uint32_t qpn, int error)
+{
+	explain("cannot map peer QP %#x: %s", qpn, fabric_strerror(error));
+	return no_peer(agent, "peer QP %#x cannot be mapped: %s", qpn, fabric_strerror(error));
+}
 
 HOT_INLINE struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 {
@@ -16,6 +25,8 @@ HOT_INLINE struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 
 	if (function)
 		agent_enter(agent, SIDE_REMOTE, function, qpn);
+	else if (errno != ENOENT)
+		return out_of_reach(agent, qpn, errno);
 	if (!function || !function_is_alive(function))
 		return no_peer(agent,
 			       "peer QP %#x does not exist: its process exited or closed the device, or the "

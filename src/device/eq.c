@@ -26,26 +26,27 @@ static bool eq_read(struct function *function, const struct eq_context *eq, uint
 	return entry->lap == lap_of(eq, n);
 }
 
-void eq_signal(struct function *function, uint32_t index)
+static bool signal_channel(const struct eq_context *eq)
 {
-	const struct eq_context *eq = eq_at(function, index);
-
-	if (eq->asynchronous) {
-		struct message call = {.call = CALL_ANNOUNCE_EVENTS,
-				       .function = load_relaxed(&function->id),
-				       .arguments = {index}};
-
-		fabric_call(&call, -1, NULL);
-		return;
-	}
-
 	struct borrowed_descriptor channel = descriptor_borrow(eq->signal);
 	uint64_t token = 1;
 
 	if (channel.fd < 0)
-		return;
+		return false;
 	syscall(SYS_write, channel.fd, &token, sizeof(token));
 	descriptor_return(channel);
+	return true;
+}
+
+/* The daemon also stands in for a process that has no room for a channel's descriptor. */
+void eq_signal(struct function *function, uint32_t index)
+{
+	const struct eq_context *eq = eq_at(function, index);
+	struct message call = {
+		.call = CALL_ANNOUNCE_EVENTS, .function = load_relaxed(&function->id), .arguments = {index}};
+
+	if (eq->asynchronous || (!signal_channel(eq) && !fabric_is_host()))
+		fabric_call(&call, -1, NULL);
 }
 
 /* Writing the entry is the commit. Whoever comes next advances `produced` if its writer has not. */

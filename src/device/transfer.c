@@ -1,6 +1,7 @@
 #include "device/transfer.h"
 
 #include "device/foreign.h"
+#include "fabric/space.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -129,6 +130,15 @@ static long move_step(struct agent *agent, const struct walk *to, const struct w
 	return fetched > 0 ? bounce_out(agent, target, fetched) : fetched;
 }
 
+static void blame_unreachable(struct agent *agent, const struct space_slot *space, int error)
+{
+	agent_blame(agent, "cannot reach the private memory of process %d: %s", space->pid,
+		    space->memory
+			    ? fabric_strerror(error)
+			    : "it could not open its /proc/self/mem. It needs /proc, and to be dumpable when "
+			      "it opens the device: call prctl(PR_SET_DUMPABLE, 1) first");
+}
+
 /* A system call does not say which end failed, so try the source alone. */
 static COLD enum transfer_result find_fault(struct agent *agent, const struct extent *target,
 					    const struct extent *source, long failure)
@@ -142,10 +152,10 @@ static COLD enum transfer_result find_fault(struct agent *agent, const struct ex
 	if ((probe < 0 ? probe : failure) == FOREIGN_GONE)
 		return because(agent, probe < 0 ? TRANSFER_SOURCE_GONE : TRANSFER_TARGET_GONE,
 			       "uses memory at %#" PRIx64 " whose process exited", address);
-	if (error != EFAULT && error != EIO)
-		return because(agent, probe < 0 ? TRANSFER_SOURCE_FAULT : TRANSFER_TARGET_FAULT,
-			       "cannot reach the memory of another process (%s): see `verbena doctor`",
-			       strerror(error));
+	if (error != EFAULT && error != EIO) {
+		blame_unreachable(agent, space_at(probe < 0 ? source->space : target->space), error);
+		return probe < 0 ? TRANSFER_SOURCE_FAULT : TRANSFER_TARGET_FAULT;
+	}
 	return because(agent, probe < 0 ? TRANSFER_SOURCE_FAULT : TRANSFER_TARGET_FAULT,
 		       "uses registered memory at %#" PRIx64 " that is not mapped%s", address,
 		       probe < 0 ? "" : " writable");

@@ -49,7 +49,7 @@ static bool is_file_of(int fd, const struct mapping *mapping)
 
 static int find_descriptor(const struct mapping *mapping)
 {
-	DIR *folder = opendir("/proc/self/fd");
+	DIR *folder = opendir("/proc/thread-self/fd");
 	int found = -1;
 
 	if (!folder)
@@ -95,13 +95,13 @@ int mapped_file_open(const struct mapping *mapping)
 		return -1;
 
 	int fd = find_descriptor(mapping);
-	char link[32];
+	char link[48];
 
 	if (fd < 0)
 		return open_checked(mapping->name, mapping);
 	if (has_record_lock(fd))
 		return -1;
 	/* Opened anew, because a duplicate would keep the program's flock() alive in the daemon. */
-	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
 	return open_checked(link, mapping);
 }

@@ -14,7 +14,8 @@
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
 
-#define MAPS_PATH "/proc/self/maps"
+/* Not /proc/self, which shows no mappings once the first thread has exited. */
+#define MAPS_PATH "/proc/thread-self/maps"
 
 /* The kernel's struct procmap_query, which installed headers may lack. */
 struct map_query {

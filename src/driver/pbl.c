@@ -69,7 +69,7 @@ static int check_mapping(struct mapping_reader *reader, const struct backing *ba
 	if (error == EFAULT)
 		return refuse_memory(backing, error, address, "is not mapped");
 	if (error)
-		return refuse(error, "cannot register memory: /proc/self/maps: %s", strerror(error));
+		return refuse(error, "cannot register memory: /proc/self/maps: %s", fabric_strerror(error));
 	if (!mapping->readable && !mapping->writable)
 		return refuse_memory(backing, EFAULT, address, "is mapped with no access (PROT_NONE)");
 	if (writable && !mapping->writable)

@@ -46,6 +46,16 @@ bool sysfs_is_cm_node(const char *path)
 	return is_node(path, "/dev/infiniband/rdma_cm");
 }
 
+static int ask_for_folder(struct message *message)
+{
+	int error = fabric_call(message, -1, NULL);
+
+	if (error)
+		explain("the device has no sysfs entries, which need a writable /dev/shm or /tmp: %s",
+			strerror(error));
+	return error;
+}
+
 COLD static const char *in_daemons_folder(const char *path, struct path_buffer *buffer)
 {
 	struct message message = {.call = CALL_SYSFS};
@@ -55,7 +65,7 @@ COLD static const char *in_daemons_folder(const char *path, struct path_buffer *
 	if (sysfs_is_cm_node(path) || is_node(path, "/dev/infiniband/uverbs0"))
 		return _PATH_DEVNULL;
 
-	bool found = !fabric_join() && !fabric_call(&message, -1, NULL) &&
+	bool found = !fabric_join() && !ask_for_folder(&message) &&
 		     snprintf(buffer->text, sizeof(buffer->text), "%.*s%s", (int)sizeof(message.arguments),
 			      (const char *)message.arguments, path) < (int)sizeof(buffer->text);
 

@@ -5,6 +5,8 @@
 source "$(dirname "$0")/lib.bash"
 require ibv_rc_pingpong ibv_devinfo make gcc git python3 valgrind
 
+fabrics=0
+
 # pingpong_under COMMAND...: both sides run under the command, which ends by running its arguments. Each
 # case has a new fabric, so that the daemon starts there too.
 pingpong_under() {

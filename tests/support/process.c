@@ -154,7 +154,7 @@ pid_t process_start(void (*run)(void *argument), void *argument)
 	if (pid)
 		return pid;
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
-	if (getppid() != parent)
+	if (getppid() != parent && getppid()) /* a parent outside our PID namespace shows as 0 */
 		_exit(1);
 	run(argument);
 	_exit(0);

@@ -63,7 +63,7 @@ TEST(the_daemon_keeps_nothing_of_its_starter)
 	assert_true(read(open(text("/proc/%d/environ", daemon), O_RDONLY), content, sizeof(content)) >= 0);
 	assert_null(memmem(content, sizeof(content), "LD_PRELOAD", strlen("LD_PRELOAD")));
 	assert_ok(kill(daemon, SIGTERM));
-	assert_int_equal(process_wait(daemon), SIGTERM);
+	process_join(daemon);
 }
 
 struct start {
@@ -110,7 +110,7 @@ static void return_after(void *microseconds)
 static void outlive_the_daemon(_Atomic bool *done)
 {
 	expect_eventually(daemon_processes() == 0);
-	assert_int_equal(fabric_connect(geteuid()), -1);
+	expect_eventually(fabric_connect(geteuid()) < 0);
 
 	struct pair p = pair_open(OPTIONS());
 
@@ -221,17 +221,21 @@ TEST(after_the_daemon_is_killed_a_program_can_close_the_device_and_open_it_again
 	work_in_a_pair(NULL, NULL);
 }
 
-TEST(a_request_that_waits_when_the_daemon_is_killed_still_completes)
+TEST(without_the_daemon_a_program_that_polls_still_gets_its_retries_and_time_outs)
 {
 	use_own_fabric();
 
-	struct pair p = pair_open(OPTIONS());
+	struct pair p = pair_open(OPTIONS(.timeout = 8));
 
 	expect_working(p.a, p.b);
 	post(p.a, IBV_WR_SEND, .id = 1);
 	process_kill(own_daemon());
-	assert_int_equal(next_completion(p.a, SENDS).wr_id, 1);
-	expect_reason("daemon");
+	post_recv(p.b, .id = 2);
+	expect_send(p.a, 1);
+	expect_recv(p.b, 2);
+	process_kill(p.b->peer.pid);
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 3, .length = 8);
+	expect_send_status(p.a, 3, IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(a_program_that_sleeps_on_a_channel_wakes_when_the_daemon_is_killed)
@@ -245,7 +249,10 @@ TEST(a_program_that_sleeps_on_a_channel_wakes_when_the_daemon_is_killed)
 	assert_ok(ibv_req_notify_cq(p.a->send_cq, 0));
 	post(p.a, IBV_WR_SEND, .id = 1);
 	process_kill(own_daemon());
-	expect_refused(ibv_get_cq_event(p.a->channel, &cq, &cq_context), EIO);
+	for (int i = 0; i < 2; i++) {
+		assert_true(readable_within(p.a->channel->fd, PATIENCE_MS));
+		expect_refused(ibv_get_cq_event(p.a->channel, &cq, &cq_context), EIO);
+	}
 }
 
 /* Of the shared memory that this process has touched. */
@@ -254,21 +261,25 @@ static unsigned long shared_kib(void)
 	return status_field(getpid(), "RssShmem:");
 }
 
-static void meet_a_peer_and_kill_it(struct endpoint *here)
+static void meet_a_peer_and_kill_it(struct endpoint *here, void *(*allocate)(size_t bytes))
 {
 	struct endpoint *a = endpoint_sibling(here);
-	struct endpoint *b = endpoint_open_remote(OPTIONS(.channel = true, .allocate = memfd_memory));
+	struct endpoint *b = endpoint_open_remote(OPTIONS(.channel = true, .allocate = allocate));
 
 	connect_both(a, b);
 	post(a, IBV_WR_RDMA_WRITE, .id = 1, .length = 256 * KIB);
 	expect_send(a, 1);
+	post(a, IBV_WR_RDMA_WRITE, .id = 2, .length = 8);
+	expect_send(a, 2);
 	expect_working(a, b);
 	process_kill(b->peer.pid);
 	close(b->peer.socket);
 	destroy_qp(a);
 }
 
-TEST(killed_programs_leave_no_descriptors_or_memory_behind)
+static void *(*const allocators[])(size_t bytes) = {private_memory, memfd_memory};
+
+TEST_ROWS(killed_programs_leave_no_descriptors_or_memory_behind, allocators)
 {
 	enum { WARM_UP = 10, PEERS = 40, SLACK_KIB = 1024 };
 
@@ -279,13 +290,13 @@ TEST(killed_programs_leave_no_descriptors_or_memory_behind)
 	unsigned int daemon_descriptors = open_descriptors(daemon);
 
 	for (int i = 0; i < WARM_UP; i++)
-		meet_a_peer_and_kill_it(here);
+		meet_a_peer_and_kill_it(here, *row);
 
 	unsigned long before_kib = shared_kib();
 	unsigned int own_descriptors = open_descriptors(getpid());
 
 	for (int i = 0; i < PEERS; i++)
-		meet_a_peer_and_kill_it(here);
+		meet_a_peer_and_kill_it(here, *row);
 	expect_eventually(open_descriptors(daemon) <= daemon_descriptors);
 	assert_in_range(shared_kib(), 0, before_kib + SLACK_KIB);
 	assert_in_range(open_descriptors(getpid()), 0, own_descriptors + WARM_UP);

@@ -187,14 +187,24 @@ TEST(opening_the_device_says_when_descriptors_have_run_out_and_works_once_there_
 	expect_transfers(peer, here);
 }
 
-TEST(a_request_says_when_there_is_no_descriptor_to_reach_its_peer_with)
+TEST(a_program_with_no_descriptor_to_reach_a_new_peer_says_so)
 {
 	struct pair p = pair_open(OPTIONS(.timeout = 8));
 
 	use_up_descriptors();
 	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = 8);
-	if (next_completion(p.a, SENDS).status != IBV_WC_SUCCESS)
-		expect_reason("ulimit -n");
+	next_completion(p.a, SENDS);
+	expect_reason("cannot map peer QP", "ulimit -n");
+}
+
+TEST(a_program_with_no_descriptors_left_loses_no_completion_event)
+{
+	struct pair p = pair_open_local(OPTIONS(.channel = true));
+
+	assert_ok(ibv_req_notify_cq(p.b->recv_cq, 0));
+	use_up_descriptors();
+	expect_working(p.a, p.b);
+	expect_notification(p.b, p.b->recv_cq);
 }
 
 TEST(a_daemon_that_has_run_out_of_descriptors_says_so_and_recovers)
