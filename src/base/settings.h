@@ -1,6 +1,7 @@
 /* The settings of this process. One table in settings.c gives each key its default, range and help. */
 #pragma once
 
+#include "base/tool_settings.h"
 #include "base/units.h"
 
 #include <stdbool.h>
@@ -28,6 +29,7 @@ struct settings {
 	bool mr_hugepages;   /* ask the kernel for huge pages under large MRs */
 	uint64_t page_sizes; /* bit n means 2^n bytes */
 	struct buffer_shape shape[BUF_KINDS];
+	struct tool_settings tools;
 };
 
 /* Reads the environment on first use. A bad value there leaves the defaults and sets settings_error(). */

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#define ROW "%-13s %-*s %-8s %s"
+#define ROW "%-15s %-*s %-8s %s"
 
 static int widest_value(void)
 {

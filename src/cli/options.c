@@ -1,6 +1,7 @@
 /* Reads options. Settings travel in the environment, which is where the command's processes find them. */
 #include "cli/options.h"
 
+#include "base/bits.h"
 #include "base/explain.h"
 #include "base/settings.h"
 
@@ -9,25 +10,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPTION_FABRIC = 256, OPTION_FIRST_FLAG };
+/* An option that stands for the setting of its name. One with no value turns that on. */
+static const struct shorthand {
+	const char *name;
+	const char *value;
+	const char *help;
+} shorthands[] = {
+	{"fabric", "NAME", "Use a separate fabric, which other programs cannot reach"},
+	{"check", NULL, "Report misuse that a card lets pass, and then exit with status 66"},
+	{"chaos", "SEED", "Delay and reorder requests as far as the specification allows"},
+	{"trace", NULL, "Print each verb and completion"},
+};
 
-static const struct option shared_options[] = {
+static const struct option short_options[] = {
 	{"option", required_argument, NULL, 'o'},
-	{"fabric", required_argument, NULL, OPTION_FABRIC},
 	{"quiet", no_argument, NULL, 'q'},
 	{"help", no_argument, NULL, 'h'},
 };
 
-enum { SHARED_OPTIONS = sizeof(shared_options) / sizeof(*shared_options) };
+enum {
+	SHORTHANDS = ARRAY_SIZE(shorthands),
+	OPTION_FIRST_SHORTHAND = 256,
+	OPTION_FIRST_FLAG = OPTION_FIRST_SHORTHAND + SHORTHANDS,
+	MAX_OPTIONS = ARRAY_SIZE(short_options) + SHORTHANDS + MAX_COMMAND_FLAGS,
+};
+
+static void print_long_option(const char *name, const char *value, const char *help)
+{
+	printf("      --%s %-*s %s\n", name, 16 - (int)strlen(name), value ? value : "", help);
+}
 
 void options_print_help(const struct command *command)
 {
 	puts("Options:\n"
-	     "  -o, --option KEY=VALUE  Change a setting; `verbena settings` lists them\n"
-	     "      --fabric NAME       Use a separate fabric, which other programs cannot reach\n"
-	     "  -q, --quiet             Do not explain refused verbs and failed requests");
+	     "  -o, --option KEY=VALUE  Change a setting; `verbena settings` lists them");
+	for (int i = 0; i < SHORTHANDS; i++)
+		print_long_option(shorthands[i].name, shorthands[i].value, shorthands[i].help);
+	puts("  -q, --quiet             Do not explain refused verbs and failed requests");
 	for (int i = 0; command && i < MAX_COMMAND_FLAGS && command->flags[i].name; i++)
-		printf("      --%-17s %s\n", command->flags[i].name, command->flags[i].help);
+		print_long_option(command->flags[i].name, NULL, command->flags[i].help);
 	puts("  -h, --help              Show this help");
 }
 
@@ -80,8 +101,6 @@ static bool apply_option(const struct command *command, int option, const char *
 
 		return apply_setting(optarg, key_length, optarg[key_length] ? optarg + key_length + 1 : NULL);
 	}
-	case OPTION_FABRIC:
-		return apply_setting("fabric", strlen("fabric"), optarg);
 	case 'q':
 		return apply_setting("quiet", strlen("quiet"), "on");
 	case ':':
@@ -90,21 +109,34 @@ static bool apply_option(const struct command *command, int option, const char *
 	case '?':
 		complain("unknown option '%s'; see `verbena %s --help`", word, command->name);
 		return false;
+	case OPTION_FIRST_SHORTHAND ... OPTION_FIRST_FLAG - 1: {
+		const struct shorthand *shorthand = &shorthands[option - OPTION_FIRST_SHORTHAND];
+
+		return apply_setting(shorthand->name, strlen(shorthand->name),
+				     shorthand->value ? optarg : "on");
+	}
 	default:
 		*command->flags[option - OPTION_FIRST_FLAG].given = true;
 		return true;
 	}
 }
 
+static void list_options(const struct command *command, struct option *option)
+{
+	option = mempcpy(option, short_options, sizeof(short_options));
+	for (int i = 0; i < SHORTHANDS; i++)
+		*option++ = (struct option){shorthands[i].name,
+					    shorthands[i].value ? required_argument : no_argument, NULL,
+					    OPTION_FIRST_SHORTHAND + i};
+	for (int i = 0; i < MAX_COMMAND_FLAGS; i++)
+		*option++ = (struct option){command->flags[i].name, no_argument, NULL, OPTION_FIRST_FLAG + i};
+}
+
 enum options_outcome options_apply(const struct command *command, int argc, char **argv, char ***operands)
 {
-	struct option options[SHARED_OPTIONS + MAX_COMMAND_FLAGS + 1] = {0};
+	struct option options[MAX_OPTIONS + 1] = {0};
 
-	memcpy(options, shared_options, sizeof(shared_options));
-	for (int i = 0; i < MAX_COMMAND_FLAGS; i++)
-		options[SHARED_OPTIONS + i] =
-			(struct option){command->flags[i].name, no_argument, NULL, OPTION_FIRST_FLAG + i};
-
+	list_options(command, options);
 	for (;;) {
 		const char *word = argv[optind];
 		/* '+' stops at the first operand: what follows belongs to the user's command. */
