@@ -13,6 +13,18 @@
 #define COLD __attribute__((cold, noinline))
 #define HOT_INLINE inline __attribute__((always_inline))
 
+/* Unlike libc's, these evaluate each argument once: it may be a call, or a word that a peer is changing. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) PICK(a, <, b, __COUNTER__)
+#define MAX(a, b) PICK(a, >, b, __COUNTER__)
+#define PICK(a, wins, b, n) PICK_NUMBERED(a, wins, b, n)
+#define PICK_NUMBERED(a, wins, b, n) \
+	({ \
+		__typeof__((a) + (b)) first##n = (a), second##n = (b); \
+		first##n wins second##n ? first##n : second##n; \
+	})
+
 enum { CACHE_LINE = 64 };
 #define OWN_LINE _Alignas(CACHE_LINE)
 
