@@ -26,6 +26,14 @@ static void expect_no_change(struct endpoint *ep, struct transition transition)
 	assert_int_equal(ep->qp->state, before.qp_state);
 }
 
+/* As with the kernel, one mask can serve both ends of XRC. */
+static int ignored_attributes(enum ibv_qp_type type)
+{
+	if (type == IBV_QPT_XRC_SEND)
+		return IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+	return type == IBV_QPT_XRC_RECV ? IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY : 0;
+}
+
 static int optional_attributes(enum ibv_qp_type type, enum ibv_qp_state to)
 {
 	int rights = type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
@@ -77,7 +85,7 @@ TEST_ROWS(each_step_up_needs_its_attributes_and_takes_no_others, attributes)
 
 			step.attr.cur_qp_state = to - 1;
 			step.mask ^= row->bit;
-			if (optional_attributes(types[i], to) & row->bit) {
+			if ((optional_attributes(types[i], to) | ignored_attributes(types[i])) & row->bit) {
 				assert_ok(try_modify(ep, step));
 				continue;
 			}

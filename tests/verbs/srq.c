@@ -42,7 +42,7 @@ TEST(a_resize_is_refused_and_changes_nothing)
 	struct endpoint *ep = endpoint_open(OPTIONS(.srq = true));
 	struct ibv_srq_attr attr = {.max_wr = 1000, .srq_limit = 5};
 
-	expect_refused(ibv_modify_srq(ep->srq, &attr, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), EINVAL);
+	expect_refused(ibv_modify_srq(ep->srq, &attr, IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT), EOPNOTSUPP);
 	assert_int_equal(query_srq(ep->srq).max_wr, ep->recv_depth);
 	assert_int_equal(query_srq(ep->srq).srq_limit, 0);
 }

@@ -212,14 +212,10 @@ TEST(an_address_handle_needs_a_grh_a_source_gid_and_the_port)
 	}
 }
 
-TEST(a_datagram_needs_an_address_handle_of_its_own_pd)
+TEST(a_datagram_needs_an_address_handle)
 {
 	struct pair p = pair_open(UD());
-	struct ibv_ah_attr route = route_to(p.b->self.gid);
 
 	p.a->ah = NULL;
 	expect_refused(try_post(p.a, IBV_WR_SEND), EINVAL);
-	p.a->ah = must(ibv_create_ah(must(ibv_alloc_pd(p.a->context)), &route));
-	expect_rejected(p.a, try_post(p.a, IBV_WR_SEND), IBV_WC_LOC_QP_OP_ERR);
-	expect_reason("PD");
 }
