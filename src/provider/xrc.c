@@ -112,8 +112,14 @@ static struct ibv_qp *open_receive_qp(struct ibv_context *verbs, struct ibv_xrcd
 struct ibv_qp *xrc_qp_create(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
 	attr->cap = (struct ibv_qp_cap){0};
-	return open_receive_qp(context, attr->comp_mask & IBV_QP_INIT_ATTR_XRCD ? attr->xrcd : NULL, NULL,
-			       attr->qp_context);
+
+	struct ibv_qp *qp = open_receive_qp(
+		context, attr->comp_mask & IBV_QP_INIT_ATTR_XRCD ? attr->xrcd : NULL, NULL, attr->qp_context);
+
+	/* It is in no PD, but librdmacm reads its id's PD back from here. */
+	if (qp && attr->comp_mask & IBV_QP_INIT_ATTR_PD)
+		qp->pd = attr->pd;
+	return qp;
 }
 
 static struct ibv_qp *open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)

@@ -4,7 +4,7 @@ source "$(dirname "$0")/stacks.bash"
 program=$VERBENA_FIXTURES/collectives
 require mpirun "$program"
 require_interface
-time_limit=100
+time_limit=60
 
 ucx=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
 ofi=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm')
