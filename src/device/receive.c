@@ -59,6 +59,12 @@ static HOT_INLINE mtr_cursor *wqe_cursor(const struct target *target)
 	return target->srq ? &target->srq->receive.wqe_cursor : &target->qp->responder.receive.wqe_cursor;
 }
 
+/* An SRQ's keys are in its own PD, which need not be the QP's. */
+static HOT_INLINE uint32_t receive_pd(const struct target *target)
+{
+	return target->srq ? target->srq->pd : target->pd;
+}
+
 bool receive_is_posted(const struct target *target)
 {
 	const struct qp_context *qp = target->qp;
@@ -306,7 +312,7 @@ HOT_INLINE enum verdict receive_message(struct agent *agent, const struct target
 		receive_wqe_read(target->function, target->srq ? &target->srq->wqes : &target->qp->rq,
 				 wqe_cursor(target), wqe, request->length, &segments);
 		if (unlikely(segments.length < request->length ||
-			     !buffer_check(agent, &to, receive_key_use(target->pd), segments.list,
+			     !buffer_check(agent, &to, receive_key_use(receive_pd(target)), segments.list,
 					   segments.count)))
 			return reject_unfit(agent, target, request, wqe, segments.length);
 		if (!can_defer(agent, target, request, &to))
