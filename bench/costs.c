@@ -82,6 +82,63 @@ static double resident_mib(void)
 	return strtod(must(strstr(text, "Rss:")) + strlen("Rss:"), NULL) / 1024;
 }
 
+struct mr_cost {
+	double us, bytes;
+};
+
+/* Of each of `count` MRs that exist at the same time. */
+static struct mr_cost cost_among(size_t count)
+{
+	struct ibv_pd *pd = open_pd();
+	void *memory = touched_memory(SMALL);
+	struct ibv_mr **mrs = touched_memory(count * sizeof(void *));
+	double before_mib = resident_mib(), start = now();
+
+	for (size_t i = 0; i < count; i++)
+		mrs[i] = must(ibv_reg_mr(pd, memory, SMALL, IBV_ACCESS_LOCAL_WRITE));
+
+	double bytes = (resident_mib() - before_mib) * (1 << 20);
+
+	for (size_t i = 0; i < count; i++)
+		must_succeed(ibv_dereg_mr(mrs[i]));
+	return (struct mr_cost){(now() - start) * 1e6 / count, bytes / count};
+}
+
+static double mr_time_100k(void)
+{
+	return cost_among(100000).us;
+}
+
+static double mr_time_1m(void)
+{
+	return cost_among(1000000).us;
+}
+
+static double mr_bytes_100k(void)
+{
+	return cost_among(100000).bytes;
+}
+
+static double mr_bytes_1m(void)
+{
+	return cost_among(1000000).bytes;
+}
+
+/* As `verbena status` reports them. */
+static double tables_1g(void)
+{
+	char bytes[32];
+
+	must(ibv_reg_mr(open_pd(), touched_memory(LARGE), LARGE, 0));
+
+	FILE *status =
+		must(popen("\"$VERBENA_BIN\" status --json | jq '[.. | .mrs?[]?.table_bytes] | add'", "r"));
+
+	must(fgets(bytes, sizeof(bytes), status));
+	must_succeed(pclose(status));
+	return strtod(bytes, NULL);
+}
+
 static double resident(void)
 {
 	double before = resident_mib();
@@ -137,9 +194,16 @@ static double idle_cpu(void)
 int main(int argc, char **argv)
 {
 	static const struct figure figures[] = {
-		{"register_4k", "us", register_4k}, {"register_1g", "ms", register_1g},
-		{"populate_1g", "ms", populate_1g}, {"resident", "MiB", resident},
+		{"register_4k", "us", register_4k},
+		{"register_1g", "ms", register_1g},
+		{"populate_1g", "ms", populate_1g},
+		{"resident", "MiB", resident},
 		{"idle_cpu", "%", idle_cpu},
+		{"tables_1g", "bytes", tables_1g},
+		{"mr_time_100k", "us", mr_time_100k},
+		{"mr_time_1m", "us", mr_time_1m},
+		{"mr_bytes_100k", "bytes", mr_bytes_100k},
+		{"mr_bytes_1m", "bytes", mr_bytes_1m},
 	};
 
 	return print_figures(figures, COUNT(figures), argc, argv);

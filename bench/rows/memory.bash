@@ -17,3 +17,10 @@ row read-bandwidth     ib_read_bw_8m    ucx_tag_bw_8m at-least 2
 row write-latency-mmap ib_write_lat_map ucx_tag_lat   at-most  1.5
 row register-4k        register_4k      -             at-most  10
 row register-1g        register_1g      populate_1g   at-most  2 50
+
+for count in 100k 1m; do
+	figure "mr_time_$count"  us    own costs "mr_time_$count"
+	figure "mr_bytes_$count" bytes own costs "mr_bytes_$count"
+done
+row million-mrs-time  mr_time_1m  mr_time_100k  at-most 1.25
+row million-mrs-bytes mr_bytes_1m mr_bytes_100k at-most 1.25
