@@ -106,8 +106,14 @@ int ibv_dealloc_pd(struct ibv_pd *verbs)
 
 static int check_parent_domain(struct ibv_context *context, const struct ibv_parent_domain_init_attr *attr)
 {
-	if (attr->comp_mask &
-	    ~(IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT))
+	enum {
+		/* Newer than some headers. It permits unprotected memory, which we have no use for. */
+		ALLOW_CC_UNPROTECTED_ALLOC = 1 << 2,
+		KNOWN = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS | IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT |
+			ALLOW_CC_UNPROTECTED_ALLOC,
+	};
+
+	if (attr->comp_mask & ~KNOWN)
 		return refuse(EINVAL, "a parent domain's comp_mask has unknown bits: %#x", attr->comp_mask);
 	if (!attr->pd || to_pd(attr->pd)->is_parent_domain)
 		return refuse(EINVAL, "a parent domain needs a PD that is not one itself");

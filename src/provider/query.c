@@ -14,8 +14,11 @@
 enum { WIDTH_4X = 2, SPEED_EDR = 32, SPEED_IN_100_MBPS = 1000, PHYSICAL_LINK_UP = 5 };
 
 enum {
+	ODP_FLUSH = 1 << 6, /* these two are newer than some headers */
+	ODP_ATOMIC_WRITE = 1 << 7,
 	ODP_DATAGRAM = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV,
-	ODP_RELIABLE = ODP_DATAGRAM | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC,
+	ODP_RELIABLE = ODP_DATAGRAM | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC |
+		       ODP_FLUSH | ODP_ATOMIC_WRITE,
 };
 
 /* Fills a structure of the caller's size, which may be an older or a newer one than ours. */

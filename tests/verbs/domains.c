@@ -52,6 +52,18 @@ TEST(a_parent_domain_shares_the_keys_of_its_pd_and_holds_its_parts)
 	endpoint_close(p.a);
 }
 
+TEST(a_parent_domain_takes_the_newest_flags_and_no_more)
+{
+	enum { ALLOW_CC_UNPROTECTED_ALLOC = 1 << 2 };
+	struct ibv_context *context = open_device();
+	struct ibv_parent_domain_init_attr attr = {.pd = must(ibv_alloc_pd(context)),
+						   .comp_mask = ALLOW_CC_UNPROTECTED_ALLOC};
+
+	assert_ok(ibv_dealloc_pd(must(ibv_alloc_parent_domain(context, &attr))));
+	attr.comp_mask <<= 1;
+	expect_not_created(ibv_alloc_parent_domain(context, &attr), EINVAL);
+}
+
 TEST(a_parent_domain_needs_a_pd)
 {
 	expect_not_created(ibv_alloc_parent_domain(open_device(), &(struct ibv_parent_domain_init_attr){0}),
