@@ -46,6 +46,15 @@ static void purge(struct qp *qp, struct ibv_cq *verbs, struct work_queue *queue)
 	thread_unlock(&cq->lock);
 }
 
+/* A stopped sender may yet complete a receive from before the reset. Its message then finds no buffer. */
+static void blank_receives(struct qp *qp)
+{
+	mtr_cursor cursor = 0;
+
+	for (uint32_t n = 0; n < qp->rq.depth; n++)
+		((struct data_segment *)mtr_entry(qp->function, &qp->shared->rq, &cursor, n))->length = 0;
+}
+
 /* After a change to RESET, with the queues unlocked: a program may post while it polls, so a CQ's lock
  * comes first. No post succeeds in RESET. */
 static void empty_queues(struct qp *qp, bool quiet)
@@ -56,6 +65,10 @@ static void empty_queues(struct qp *qp, bool quiet)
 	qp->disturbed |= !quiet;
 	purge(qp, qp->verbs.send_cq, &qp->sq);
 	purge(qp, qp->verbs.recv_cq, &qp->rq);
+	if (!quiet) {
+		blank_receives(qp);
+		purge(qp, qp->verbs.recv_cq, &qp->rq);
+	}
 	if (quiet && qp->verbs.srq && held.number) {
 		store_relaxed(&responder->held, ((struct held_wqe){0, held.taken_until}));
 		srq_release(to_srq(qp->verbs.srq), held.number - 1);
