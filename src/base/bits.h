@@ -10,7 +10,7 @@
 #define container_of(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
-#define COLD __attribute__((cold, noinline))
+#define COLD __attribute__((noinline))
 #define HOT_INLINE inline __attribute__((always_inline))
 
 /* Unlike libc's, these evaluate each argument once: it may be a call, or a word that a peer is changing. */

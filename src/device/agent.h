@@ -40,6 +40,7 @@ struct agent {
 	uint32_t id;
 	uint32_t space;
 	uint32_t turn;
+	uint32_t streak; /* messages sent since the thread last found a CQ empty */
 	struct visit {
 		struct function *function;
 		const _Atomic uint64_t *current_epoch;

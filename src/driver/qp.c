@@ -47,7 +47,8 @@ static void size_rings(struct qp_context *qp)
 
 	qp->sq = ring_of(cap->max_send_wr, sizeof(struct send_wqe));
 	qp->sges = ring_of(cap->max_send_wr, MAX(extra_sges * sizeof(struct data_segment), extra_inline));
-	qp->rq = ring_of(cap->max_recv_wr, cap->max_recv_sge * sizeof(struct data_segment));
+	/* Twice as long, so that the WQE being posted never shares a cache line with the next to be taken. */
+	qp->rq = ring_of(2 * cap->max_recv_wr, cap->max_recv_sge * sizeof(struct data_segment));
 }
 
 /* False if the QP has no buffer. */
