@@ -173,7 +173,7 @@ struct srq_context {
 	_Atomic uint32_t users;
 };
 
-enum stall { STALL_NONE, STALL_BUSY, STALL_RNR, STALL_NO_RESPONSE };
+enum stall { STALL_NONE, STALL_BUSY, STALL_RNR, STALL_NO_RESPONSE, STALL_HELD };
 
 /* The send side of a QP. The thread that posts owns it, until it sets `handed_over`; from then on it
  * belongs to the holder of `lock`, who clears that flag when no work is left. */
@@ -201,6 +201,9 @@ struct requester {
 	uint64_t original;
 	_Atomic uint32_t drain_at; /* in SQD, the first WQE that must not start */
 	atomic_bool drain_event;
+	uint8_t impatience; /* shortens holds: see device/marks.c */
+	uint32_t retries;   /* these two are only counted, to be shown */
+	uint32_t errors;
 };
 
 /* The SRQ WQE that a QP took for a message not yet complete. One word, so that no death splits it. */

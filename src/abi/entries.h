@@ -50,6 +50,17 @@ enum {
 	WQE_INLINE = IBV_SEND_INLINE << WQE_FLAGS_SHIFT,
 };
 
+/* The marks of a WQE's head: see device/marks.h. */
+enum {
+	WQE_STATUS_SHIFT = 16,
+	WQE_FORCED_STATUS = 0xff << WQE_STATUS_SHIFT, /* fails with this status, and has no effect */
+	WQE_HOLD = 1 << 24,                           /* waits before it begins */
+	WQE_HOLD_COMPLETION = 1 << 25,                /* waits between its effect and its CQE */
+	WQE_OVERTAKEN = 1 << 26,                      /* a read that lets the next request go first */
+	WQE_CARRIED_OUT = 1 << 27,                    /* has gone first */
+	WQE_MARKS = WQE_FORCED_STATUS | WQE_HOLD | WQE_HOLD_COMPLETION | WQE_OVERTAKEN | WQE_CARRIED_OUT,
+};
+
 /* What an address handle or a connected QP puts in the network headers. */
 struct route {
 	uint32_t flow_label;

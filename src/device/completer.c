@@ -85,6 +85,7 @@ bool send_fail(struct agent *agent, struct function *function, struct qp_context
 		reason = reason_store(function, agent);
 	}
 	agent_count(agent, COUNT_ERRORS, 1);
+	qp->requester.errors++;
 	if (is_reliable(qp->type)) {
 		entered_error = qp_set_error(function, qp);
 	} else {

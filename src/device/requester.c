@@ -5,6 +5,7 @@
 #include "device/cq.h"
 #include "device/direct.h"
 #include "device/handover.h"
+#include "device/marks.h"
 #include "device/qp_error.h"
 #include "device/responder.h"
 #include "device/retry.h"
@@ -85,11 +86,57 @@ static COLD enum step settle(struct agent *agent, struct function *function, str
 			      : send_complete(agent, function, qp, &work->wqe, status, 0));
 }
 
+static HOT_INLINE void count_request(struct agent *agent, const struct send_work *work)
+{
+	agent_count(agent, COUNT_REQUESTS, 1);
+	agent_count(agent, COUNT_BYTES, work->wqe.length);
+}
+
+/* Obeys one mark. What a mark cannot have at the first try is left to an ordinary attempt. */
+static COLD enum step obey_mark(struct agent *agent, struct function *function, struct qp_context *qp,
+				struct send_work *work)
+{
+	struct requester *requester = &qp->requester;
+	uint32_t mark = marks_take(function, qp, requester->done);
+
+	if (mark == WQE_HOLD) {
+		hold_begin(requester);
+		return STEP_STALLED;
+	}
+	if (mark == WQE_CARRIED_OUT)
+		return step_if(send_complete(agent, function, qp, &work->wqe, IBV_WC_SUCCESS, 0));
+	if (mark & WQE_FORCED_STATUS) {
+		agent_blame(agent, "was made to fail by fault.request");
+		return step_if(send_fail(agent, function, qp, &work->wqe, mark >> WQE_STATUS_SHIFT, 0));
+	}
+	if (mark == WQE_OVERTAKEN ? !marks_fetch_overtaker(agent, function, qp, work)
+				  : send_wqe_fetch(agent, function, qp, requester->done, work) != IBV_WC_SUCCESS)
+		return STEP_AGAIN;
+
+	enum verdict verdict = execute(agent, qp, work);
+
+	if (!verdict)
+		count_request(agent, work);
+	if (mark == WQE_OVERTAKEN) {
+		marks_add(function, qp, requester->done + 1, verdict ? 0 : WQE_CARRIED_OUT);
+		requester->bytes_moved = 0;
+		return STEP_AGAIN;
+	}
+	if (verdict)
+		return settle(agent, function, qp, work, verdict);
+	requester->finished = true;
+	requester->status = IBV_WC_SUCCESS;
+	hold_begin(requester);
+	return STEP_STALLED;
+}
+
 static HOT_INLINE enum step attempt(struct agent *agent, struct function *function, struct qp_context *qp)
 {
 	struct send_work work;
 	enum ibv_wc_status status = send_wqe_fetch(agent, function, qp, qp->requester.done, &work);
 
+	if (unlikely(status) && work.wqe.head & WQE_MARKS)
+		return obey_mark(agent, function, qp, &work);
 	if (unlikely(status))
 		return agent_is_current(agent) ? step_if(send_fail(agent, function, qp, &work.wqe, status, 0))
 					       : STEP_AGAIN;
@@ -98,8 +145,7 @@ static HOT_INLINE enum step attempt(struct agent *agent, struct function *functi
 
 	if (unlikely(verdict))
 		return settle(agent, function, qp, &work, verdict);
-	agent_count(agent, COUNT_REQUESTS, 1);
-	agent_count(agent, COUNT_BYTES, work.wqe.length);
+	count_request(agent, &work);
 	return step_if(send_complete(agent, function, qp, &work.wqe, IBV_WC_SUCCESS, 0));
 }
 
@@ -119,6 +165,8 @@ static COLD enum step step_aside(struct agent *agent, struct function *function,
 	if (state < IBV_QPS_RTS ||
 	    (state == IBV_QPS_SQD && requester->done == load_relaxed(&requester->drain_at)))
 		return STEP_IDLE;
+	if (requester->stall == STALL_HELD && state <= IBV_QPS_SQD && !hold_expire(requester))
+		return STEP_STALLED;
 	send_wqe_copy(function, qp, requester->done, &wqe);
 	if (requester->finished)
 		return step_if(

@@ -58,6 +58,7 @@ static bool judge_rnr(struct agent *agent, struct qp_context *qp, const struct r
 	if (requester->stall == STALL_RNR && now < load_relaxed(&requester->deadline_ns))
 		return false;
 	agent_count(agent, COUNT_RNR_NAKS, 1);
+	requester->retries++;
 	enter_stall(requester, STALL_RNR, now);
 	requester->timeouts = 0;
 	if (qp->attr.rnr_retry == RNR_RETRY_FOREVER) {
@@ -79,6 +80,7 @@ static void judge_silence(struct agent *agent, struct function *function, struct
 	uint64_t now = now_ns(), timeout_ns = ack_timeout_ns(qp->attr.timeout);
 
 	agent_count(agent, COUNT_TIMEOUTS, 1);
+	requester->retries++;
 	enter_stall(requester, STALL_NO_RESPONSE, now);
 	store_relaxed(&requester->deadline_ns, timeout_ns == NEVER ? NEVER : now + timeout_ns);
 	if (requester->timeouts++ < qp->attr.retry_cnt)

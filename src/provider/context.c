@@ -6,6 +6,7 @@
 #include "device/revoke.h"
 #include "driver/eq.h"
 #include "driver/uar.h"
+#include "provider/observer.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -26,6 +27,8 @@ static struct {
 		    .dev_path = "/sys/class/infiniband_verbs/uverbs0",
 		    .ibdev_path = "/sys/class/infiniband/" DEVICE_NAME,
 	    }};
+
+const struct observer *observer;
 
 void *object_alloc(size_t bytes)
 {

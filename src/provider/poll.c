@@ -3,7 +3,7 @@
 #include "device/reason.h"
 #include "device/scatter.h"
 #include "provider/idle.h"
-#include "provider/queues.h"
+#include "provider/observer.h"
 
 static HOT_INLINE void stop_scattering(struct cq *cq)
 {
@@ -124,6 +124,7 @@ static HOT_INLINE const struct cqe *poll_one(struct cq *cq, struct ibv_wc *wc)
 
 		if (!cqe)
 			return NULL;
+		OBSERVE(completion_found, cq, cqe, head);
 
 		bool wanted = parse(cq, cqe, head, wc);
 

@@ -1,7 +1,7 @@
 /* Posting receives, to an RQ or an SRQ. The record doorbell is all that the engine needs. */
 #include "device/opcodes.h"
 #include "device/qp_error.h"
-#include "provider/queues.h"
+#include "provider/observer.h"
 
 static HOT_INLINE void fill_receive_wqe(struct data_segment *wqe, const struct ring *ring,
 					const struct ibv_recv_wr *wr)
@@ -58,6 +58,7 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 			break;
 		}
 		fill_receive_wqe(mtr_entry(qp->function, ring, &rq->cursor, rq->head), ring, wr);
+		OBSERVE(receive_built, qp, NULL, rq->head, wr);
 		*wr_id_slot(rq, rq->head++) = wr->wr_id;
 	}
 	/* Pairs with the acquire in current_wqe(). For the missing fence, see qp_flush_after_error(). */
@@ -113,6 +114,7 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 		}
 		fill_receive_wqe(mtr_entry(srq->function, &shared->wqes, &srq->wqe_cursor, wqe),
 				 &shared->wqes, wr);
+		OBSERVE(receive_built, NULL, srq, wqe, wr);
 		srq->wr_ids[wqe] = wr->wr_id;
 		*(uint32_t *)mtr_entry(srq->function, &shared->indices, &srq->index_cursor, srq->head++) =
 			wqe;

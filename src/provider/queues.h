@@ -31,6 +31,7 @@ struct cq {
 	struct ibv_pd *parent_domain;
 	uint32_t completion_events; /* these two count the events that the program has been given */
 	uint32_t async_events;
+	struct watched_cq *watched; /* belongs to the debugging tools, here and below */
 };
 
 struct srq {
@@ -50,6 +51,7 @@ struct srq {
 
 	struct ibv_xrcd *xrc_domain;
 	struct cq *xrc_cq;
+	struct watched_queue *watched;
 	uint32_t async_events;
 };
 
@@ -102,6 +104,7 @@ struct qp {
 	uint32_t async_events;
 	struct ibv_xrcd *xrc_domain;
 	struct qp *next_xrc;
+	struct watched_qp *watched;
 };
 
 struct ah {

@@ -6,7 +6,7 @@
 #include "device/requester.h"
 #include "device/send_wqe.h"
 #include "device/transfer.h"
-#include "provider/queues.h"
+#include "provider/observer.h"
 
 enum { WQE_SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED };
 
@@ -109,6 +109,7 @@ int wqe_set_bind(const struct qp *qp, struct send_wqe *wqe, const struct ibv_mw 
 /* Publishes the head, and runs the engine. */
 static HOT_INLINE void ring_doorbell(struct agent *agent, struct qp *qp)
 {
+	OBSERVE(sends_built, qp, load_relaxed(&qp->record->sends_posted));
 	store_release(&qp->record->sends_posted, qp->sq.head);
 	requester_ring(agent, qp->function, qp->shared);
 }
