@@ -1,6 +1,9 @@
 /* Reads and shows each kind of setting. */
 #include "base/setting_types.h"
 
+#include "base/sys.h"
+
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -169,3 +172,98 @@ static void show_region_hops(const void *field, struct setting_text *out)
 }
 
 const struct setting_type setting_region_hops = {"0 to 3", read_region_hops, show_region_hops};
+
+static bool read_optional(struct span text, char *field, size_t field_bytes)
+{
+	if (!text.length || text.length >= field_bytes)
+		return false;
+	memset(field, 0, field_bytes);
+	if (!span_is(text, "none"))
+		memcpy(field, text.start, text.length);
+	return true;
+}
+
+static void show_optional(const void *field, struct setting_text *out)
+{
+	show_name(*(const char *)field ? field : "none", out);
+}
+
+static bool read_interface(struct span text, void *field)
+{
+	return read_optional(text, field, IF_NAMESIZE);
+}
+
+const struct setting_type setting_interface = {"a name that `ip link` lists, or none", read_interface,
+					       show_optional};
+
+static bool read_file(struct span text, void *field)
+{
+	return read_optional(text, field, FILE_NAME_MAX + 1);
+}
+
+_Static_assert(FILE_NAME_MAX == 1000, "the text below gives the limit");
+const struct setting_type setting_file = {"a path of up to 1000 bytes, or none", read_file, show_optional};
+
+static bool read_chance(struct span text, void *field)
+{
+	static const struct unit units[] = {{"", CERTAINTY}, {"%", CERTAINTY / 100}, {0}};
+	uint64_t chance;
+
+	if (!parse_quantity(text, units, &chance) || chance > CERTAINTY)
+		return false;
+	*(uint32_t *)field = (uint32_t)chance;
+	return true;
+}
+
+/* `scale` is a power of ten. */
+static void show_decimal(uint64_t value, uint64_t scale, const char *unit, struct setting_text *out)
+{
+	char fraction[24];
+	int length = snprintf(fraction, sizeof(fraction), "%" PRIu64, scale + value % scale);
+
+	fraction[0] = '.';
+	while (length && strchr(".0", fraction[length - 1]))
+		length--;
+	snprintf(out->text, sizeof(out->text), "%" PRIu64 "%.*s%s", value / scale, length, fraction, unit);
+}
+
+static void show_chance(const void *field, struct setting_text *out)
+{
+	show_decimal(*(const uint32_t *)field, CERTAINTY / 100, "%", out);
+}
+
+const struct setting_type setting_chance = {"0% to 100%, or 0 to 1", read_chance, show_chance};
+
+static bool read_delay(struct span text, void *field)
+{
+	static const struct unit units[] = {{"ns", 1},         {"us", NS_PER_US}, {"µs", NS_PER_US},
+					    {"ms", NS_PER_MS}, {"s", NS_PER_S},   {0}};
+	uint64_t ns = 0;
+
+	if (!span_is(text, "0") && (!parse_quantity(text, units, &ns) || ns > UINT64_C(10) * NS_PER_S))
+		return false;
+	*(uint64_t *)field = ns;
+	return true;
+}
+
+static void show_delay(const void *field, struct setting_text *out)
+{
+	uint64_t ns = *(const uint64_t *)field;
+
+	show_decimal(ns, NS_PER_MS, ns ? "ms" : "", out);
+}
+
+const struct setting_type setting_delay = {"0 to 10s, with a unit, as in 200us or 1.5ms", read_delay,
+					   show_delay};
+
+static bool read_seed(struct span text, void *field)
+{
+	return parse_count(text, field);
+}
+
+static void show_seed(const void *field, struct setting_text *out)
+{
+	snprintf(out->text, sizeof(out->text), "%" PRIu64, *(const uint64_t *)field);
+}
+
+const struct setting_type setting_seed = {"a whole number", read_seed, show_seed};

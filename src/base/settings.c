@@ -32,6 +32,21 @@ const struct setting setting_table[] = {
 	{"fault.memlock", &setting_byte_limit, FIELD(tools.memlock_bytes), "off",
 	 "Limit the memory that a process may register"},
 
+	{"netdev", &setting_interface, FIELD(netdev), "none", "Reach other hosts through this interface"},
+	{"wire", &setting_switch, FIELD(wire), "off", "Send packets within this host too"},
+	{"wire.gso", &setting_switch, FIELD(wire_gso), "on", "Hand the kernel many packets in one call"},
+	{"pcap", &setting_file, FIELD(pcap), "none", "Record packets in this file; implies wire"},
+	{"fault.loss", &setting_chance, FIELD(packet_faults.loss), "0%", "Lose packets; implies wire"},
+	{"fault.reorder", &setting_chance, FIELD(packet_faults.reorder), "0%",
+	 "Let packets be overtaken; implies wire"},
+	{"fault.duplicate", &setting_chance, FIELD(packet_faults.duplicate), "0%",
+	 "Send packets twice; implies wire"},
+	{"fault.corrupt", &setting_chance, FIELD(packet_faults.corrupt), "0%",
+	 "Make packets fail their ICRC; implies wire"},
+	{"fault.delay", &setting_delay, FIELD(packet_faults.delay_ns), "0",
+	 "Hold every packet back; implies wire"},
+	{"fault.seed", &setting_seed, FIELD(packet_faults.seed), "1", "Decides which packets the faults hit"},
+
 	{"wqe.page", &setting_page, FIELD(shape[BUF_WQE].page_shift), "4K", "QP buffer: data page"},
 	{"wqe.ba_page", &setting_page, FIELD(shape[BUF_WQE].ba_shift), "4K", "QP buffer: base-address page"},
 	{"wqe.hops", &setting_region_hops, FIELD(shape[BUF_WQE].hops), NULL,
@@ -187,6 +202,7 @@ static bool apply_environment(struct settings *values, struct setting_error *err
 	for (const struct setting *setting = setting_table; setting->key; setting++)
 		if (setting->type == &setting_page && !fit_page(setting, values, error))
 			return false;
+	values->wire |= *values->pcap || has_packet_faults(&values->packet_faults);
 	return true;
 }
 

@@ -4,6 +4,7 @@
 #include "base/tool_settings.h"
 #include "base/units.h"
 
+#include <net/if.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,7 +14,7 @@ enum buffer_kind { BUF_WQE, BUF_CQE, BUF_PBL, BUF_SRQ, BUF_IDX, BUF_EQE, BUF_KIN
 /* The regions of a QP's buffer, in the order in which they lie. */
 enum qp_region { QP_REGION_SQ, QP_REGION_SGE, QP_REGION_RQ, QP_REGIONS };
 
-enum { FABRIC_NAME_MAX = 48 };
+enum { FABRIC_NAME_MAX = 48, FILE_NAME_MAX = 1000 };
 
 /* Both sizes are in the device's mask. Only BUF_WQE has more than one region. */
 struct buffer_shape {
@@ -22,6 +23,20 @@ struct buffer_shape {
 	uint8_t hops[QP_REGIONS];
 };
 
+enum { CERTAINTY = 1000000000 };
+
+/* What happens to the packets that a program sends. Chances are out of CERTAINTY. */
+struct packet_faults {
+	uint32_t loss, reorder, duplicate, corrupt;
+	uint64_t delay_ns;
+	uint64_t seed;
+};
+
+static inline bool has_packet_faults(const struct packet_faults *faults)
+{
+	return faults->loss || faults->reorder || faults->duplicate || faults->corrupt || faults->delay_ns;
+}
+
 struct settings {
 	char fabric[FABRIC_NAME_MAX + 1];
 	bool quiet;
@@ -29,6 +44,11 @@ struct settings {
 	bool mr_hugepages;   /* ask the kernel for huge pages under large MRs */
 	uint64_t page_sizes; /* bit n means 2^n bytes */
 	struct buffer_shape shape[BUF_KINDS];
+	char netdev[IF_NAMESIZE]; /* empty for none, as is `pcap` */
+	bool wire;
+	bool wire_gso;
+	struct packet_faults packet_faults;
+	char pcap[FILE_NAME_MAX + 1];
 	struct tool_settings tools;
 };
 
@@ -40,7 +60,7 @@ const char *settings_error(void);
 
 /* The rest serves the command line, which checks, lists and passes on settings. */
 
-enum { SETTING_TEXT_BYTES = 128, SETTING_ERROR_BYTES = 512 };
+enum { SETTING_TEXT_BYTES = FILE_NAME_MAX + 1, SETTING_ERROR_BYTES = 512 };
 
 struct setting_text {
 	char text[SETTING_TEXT_BYTES];

@@ -4,8 +4,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
-enum { UNIT_SHIFT = 10 };
+enum { UNIT_SHIFT = 10, MAX_DIGITS = 24 };
 
 static const char unit_letters[] = "KMGTPE";
 
@@ -91,6 +92,30 @@ bool parse_size(struct span text, uint64_t *bytes)
 	if (!letter || (rest.length && !span_is(rest, "b") && !span_is(rest, "ib")))
 		return false;
 	return !__builtin_mul_overflow(*bytes, 1ULL << ((letter - unit_letters + 1) * UNIT_SHIFT), bytes);
+}
+
+bool parse_quantity(struct span text, const struct unit *units, uint64_t *quantity)
+{
+	unsigned __int128 digits = 0, divisor = 1;
+	bool after_point = false;
+	size_t at = 0;
+
+	for (; at < MIN(text.length, (size_t)MAX_DIGITS); at++) {
+		if (text.start[at] >= '0' && text.start[at] <= '9') {
+			digits = digits * 10 + (unsigned)(text.start[at] - '0');
+			divisor *= after_point ? 10 : 1;
+		} else if (text.start[at] == '.' && !after_point) {
+			after_point = true;
+		} else {
+			break;
+		}
+	}
+	while (units->name && !span_is(span_trimmed(text.start + at, text.length - at), units->name))
+		units++;
+	if (at == after_point || !units->name || digits * units->scale / divisor > UINT64_MAX)
+		return false;
+	*quantity = (uint64_t)(digits * units->scale / divisor);
+	return true;
 }
 
 bool parse_switch(struct span text, bool *on)

@@ -33,6 +33,14 @@ bool parse_count(struct span text, uint64_t *count);
 /* Reads "65536", "0x10000", "64K", "64k", "64 KB" or "64KiB". Every unit is a power of 1024. */
 bool parse_size(struct span text, uint64_t *bytes);
 
+struct unit {
+	const char *name; /* NULL ends a list */
+	uint32_t scale;
+};
+
+/* Reads "2", "0.5" or ".5" and then one of the units, and gives their product, rounded down. */
+bool parse_quantity(struct span text, const struct unit *units, uint64_t *quantity);
+
 /* Reads "on", "yes", "true" or "1", and their opposites. */
 bool parse_switch(struct span text, bool *on);
 

@@ -17,6 +17,9 @@ static const struct shorthand {
 	const char *help;
 } shorthands[] = {
 	{"fabric", "NAME", "Use a separate fabric, which other programs cannot reach"},
+	{"netdev", "IFACE", "Reach other hosts through this interface, with RoCEv2"},
+	{"wire", NULL, "Send packets within this host too"},
+	{"pcap", "FILE", "Record the command's packets, for Wireshark"},
 	{"check", NULL, "Report misuse that a card lets pass, and then exit with status 66"},
 	{"chaos", "SEED", "Delay and reorder requests as far as the specification allows"},
 	{"trace", NULL, "Print each verb and completion"},
