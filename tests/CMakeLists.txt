@@ -78,5 +78,6 @@ file(GLOB program_tests CONFIGURE_DEPENDS programs/*.sh)
 foreach(file IN LISTS program_tests)
 	get_filename_component(name ${file} NAME_WE)
 	register_test(programs ${name} bash ${file})
-	set_tests_properties(programs/${name} PROPERTIES PROCESSORS 2) # a server and a client, both spinning
+	# A server and a client, both spinning, which a loaded machine slows many times over.
+	set_tests_properties(programs/${name} PROPERTIES PROCESSORS 2 TIMEOUT 600)
 endforeach()

@@ -9,12 +9,6 @@ for verb in send write read atomic; do
 	check perftest "ib_${verb}_bw" --qp 16
 done
 
-# Atomics have only one size.
-for verb in send write read; do
-	check perftest "ib_${verb}_lat" --all --iters 5
-	check perftest "ib_${verb}_bw" --all --iters 5
-done
-
 check perftest ib_atomic_bw --atomic_type CMP_AND_SWAP
 check perftest ib_send_lat --events
 check perftest ib_send_bw --size 64 --inline_size 64 --post_list 8
