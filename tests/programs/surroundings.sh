@@ -19,15 +19,23 @@ pingpong_under() {
 check pingpong_under env -i PATH="$PATH"
 check pingpong_under env HOME=/nonexistent TMPDIR=/nonexistent XDG_RUNTIME_DIR=/nonexistent
 
-# Runs its arguments after `setup`, with mounts of their own.
-with_mounts() {
-	pingpong_under unshare --user --map-root-user --mount sh -ec "$1"'; exec "$@"' sh
+# with_mounts SETUP COMMAND...: runs the command with mounts of its own, which SETUP changes.
+with_mounts=(unshare --user --map-root-user --mount sh -ec 'eval "$0"; exec "$@"')
+full_shm='mount -t tmpfs -o size=4k none /dev/shm'
+read_only='mount -t tmpfs -o ro none /dev/shm; mount -o remount,bind,ro /
+	mount --bind /tmp /tmp; mount -o remount,bind,ro /tmp'
+
+# port_state SETUP: reads one of the device's sysfs entries.
+port_state() {
+	"${with_mounts[@]}" "$1" "$VERBENA_BIN" run --fabric "$VERBENA_FABRIC-${#1}" -- \
+		cat /sys/class/infiniband/verbena0/ports/1/state 2>&1
 }
 
-if unshare --user --map-root-user --mount true 2>/dev/null; then
-	check with_mounts 'mount -t tmpfs -o size=4k none /dev/shm'
-	check with_mounts 'for place in /dev/shm /run; do mount -t tmpfs -o ro none $place; done
-		mount -o remount,bind,ro /; mount --bind /tmp /tmp; mount -o remount,bind,ro /tmp'
+if "${with_mounts[@]}" true true 2>/dev/null; then
+	check pingpong_under "${with_mounts[@]}" "$full_shm"
+	check pingpong_under "${with_mounts[@]}" "$read_only"
+	check equal "$(port_state "$full_shm")" '4: ACTIVE'
+	check has <(port_state "$read_only") '^verbena: .*writable /dev/shm or /tmp'
 else
 	echo "cannot run the cases with mounts: user namespaces are not allowed"
 fi
@@ -52,14 +60,13 @@ check prints 'PORT_ACTIVE' env VERBENA_FABRIC="$VERBENA_FABRIC-vg" valgrind -q -
 build() {
 	mkdir "$1"
 	cat >"$1/Makefile" <<-'END'
-		all: hello
-			./hello > greeting && git init -q . && git add hello.c hello greeting && git write-tree
-		hello: hello.c
-			gcc -O2 -o $@ $<
-		hello.c:
-			python3 -c 'print("int puts(const char *); int main(void) { return puts(\"hi\") < 0; }")' > $@
+		all: hello ; ./hello > greeting && git init -q . && git add hello.c hello greeting && git write-tree
+		hello: hello.c ; gcc -O2 -o $@ $<
+		hello.c: ; python3 -c 'print("int puts(const char *); int main(void) { return puts(\"hi\") < 0; }")' > $@
 	END
-	(cd "$1" && "${@:2}" make -j2 >"../$1.log" 2>&1)
+	(cd "$1" && "${@:2}" make -j2 >"../$1.log" 2>&1) && return
+	cat "$1.log"
+	return 1
 }
 
 builds_the_same() {
