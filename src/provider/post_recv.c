@@ -3,6 +3,9 @@
 #include "device/qp_error.h"
 #include "provider/observer.h"
 
+#include <dlfcn.h>
+#include <string.h>
+
 static HOT_INLINE void fill_receive_wqe(struct data_segment *wqe, const struct ring *ring,
 					const struct ibv_recv_wr *wr)
 {
@@ -15,7 +18,19 @@ static HOT_INLINE void fill_receive_wqe(struct data_segment *wqe, const struct r
 		wqe->length = 0;
 }
 
-static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr)
+/* libfabric offers more receives than it has room for, and takes ENOMEM as "not now". */
+static bool expects_full_queue(const void *caller)
+{
+	static const void *_Atomic known;
+	Dl_info info;
+
+	if (caller != load_relaxed(&known) && !(dladdr(caller, &info) && strstr(info.dli_fname, "libfabric")))
+		return false;
+	store_relaxed(&known, caller);
+	return true;
+}
+
+static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr, const void *caller)
 {
 	uint32_t qpn = qp->verbs.qp_num;
 
@@ -28,6 +43,8 @@ static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr
 	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
 		return refuse(EINVAL, "a receive has %d SGEs, but QP %#x has max_recv_sge %u", wr->num_sge,
 			      qpn, qp->rq.max_sge);
+	if (expects_full_queue(caller))
+		return ENOMEM;
 	return refuse(ENOMEM, "the receive queue of QP %#x is full: %u requests are posted or not yet polled",
 		      qpn, qp->rq.depth);
 }
@@ -53,7 +70,7 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	thread_lock(&rq->lock);
 	for (bool in_reset = load_relaxed(&qp->shared->state) == IBV_QPS_RESET; wr; wr = wr->next) {
 		if (unlikely(in_reset || (uint32_t)wr->num_sge > rq->max_sge || work_queue_is_full(rq))) {
-			error = verb_status(refuse_receive(qp, wr));
+			error = verb_status(refuse_receive(qp, wr, __builtin_return_address(0)));
 			*bad_wr = wr;
 			break;
 		}

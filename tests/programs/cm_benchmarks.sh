@@ -15,10 +15,10 @@ qperf_cm() {
 		equal "$(grep -cE '(latency|bw) += +[0-9]' client.log)" $#
 }
 
-# fio_rdma VERB SERVERS_MODE CLIENTS_MODE
+# fio allows no RNR retry, so its server posts a receive for each of the 128 blocks.
 fio_rdma() {
-	local common=(fio --ioengine=rdma --port="$port" --bs=64k --size=8m)
-	cm_duo "${common[@]}" --name=s --rw=read --iodepth=16 -- \
+	local destroys_early=1 common=(fio --ioengine=rdma --port="$port" --bs=64k --size=8m)
+	cm_duo "${common[@]}" --name=s --rw=read --iodepth=128 -- \
 		"${common[@]}" --name=c --hostname=127.0.0.1 --verb="$1" --rw=write && has client.log 'err= 0'
 }
 

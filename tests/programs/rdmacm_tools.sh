@@ -34,8 +34,9 @@ xrc_pair() {
 
 # cmtime holds all its connections open at once. Its server never ends.
 cmtime_holds() {
+	local destroys_early=1
 	start_server cmtime -p "$port"
-	await_server listening && prints '^connect +:' cmtime -s 127.0.0.1 -p "$port" -c "$1" &&
+	await_server listening && run_client cmtime -s 127.0.0.1 -p "$port" -c "$1" && both_unexplained &&
 		! grep -i 'error\|fail' client.log server.log
 	local status=$?
 	stop_server

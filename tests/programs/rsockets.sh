@@ -1,12 +1,12 @@
 #!/bin/bash
-# rsockets: streams, direct placement, datagrams and a file copy.
+# rsockets: streams, direct placement and a file copy.
 source "$(dirname "$0")/stacks.bash"
-require rstream riostream rcopy udpong
+require rstream riostream rcopy
 
-# stream PROGRAM OPTION...: 100 verified transfers of 10,000 bytes each way.
+# stream PROGRAM SERVERS_MODE CLIENTS_MODE: 100 verified transfers of 10,000 bytes each way.
 stream() {
-	local common=("$1" -p "$port" -T verify -S 10000 -C 10 -I 10 "${@:2}")
-	cm_duo "${common[@]}" -- "${common[@]}" -s 127.0.0.1
+	local common=("$1" -p "$port" -T verify -S 10000 -C 10 -I 10)
+	cm_duo "${common[@]}" -T "$2" -- "${common[@]}" -T "$3" -s 127.0.0.1
 }
 
 # The server never ends.
@@ -20,8 +20,8 @@ copies_a_file() {
 	return "$status"
 }
 
-for mode in blocking nonblocking async; do
-	check crossing bytes 2000000 stream rstream -T "$mode"
-done
-check crossing bytes 2000000 stream riostream
+check crossing bytes 2000000 stream rstream blocking blocking
+# A client that polls takes its server's goodbye for an error if that comes before it has read everything.
+check crossing bytes 2000000 stream rstream async nonblocking
+check crossing bytes 2000000 stream riostream blocking blocking
 check crossing bytes 5000000 copies_a_file

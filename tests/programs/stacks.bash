@@ -23,6 +23,13 @@ crossing() {
 	((growth >= $2))
 }
 
+# Some programs destroy a CQ before its QPs, and are rightly told so. Their tests set this.
+destroys_early=
+
+both_unexplained() {
+	! grep -H 'verbena:' server.log client.log | grep -vE "${destroys_early:+is still (used|in use)|}^$"
+}
+
 # duo WAIT... -- SERVER... -- CLIENT...: once WAIT succeeds the client starts. Both succeed, unexplained.
 duo() {
 	local wait=() server=()
@@ -32,7 +39,7 @@ duo() {
 	shift
 	: >client.log
 	start_server "${server[@]}"
-	await_server "${wait[@]}" && run_client "$@" && finish_server && unexplained server.log client.log && return
+	await_server "${wait[@]}" && run_client "$@" && finish_server && both_unexplained && return
 	stop_server
 	show_logs
 	return 1
