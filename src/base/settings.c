@@ -22,7 +22,7 @@ const struct setting setting_table[] = {
 	{"check", &setting_switch, FIELD(tools.check), "off", "Report misuse that a card lets pass"},
 	{"check.skip", &setting_findings, FIELD(tools.skipped_findings), "none",
 	 "Kinds of misuse not to report"},
-	{"chaos", &setting_seed, FIELD(tools.chaos_seed), "off",
+	{"chaos", &setting_optional_seed, FIELD(tools.chaos_seed), "off",
 	 "Delay and reorder requests, with this seed"},
 	{"trace", &setting_switch, FIELD(tools.trace), "off", "Print each verb and completion"},
 	{"fault.call", &setting_call_fault, FIELD(tools.call_fault), "off",

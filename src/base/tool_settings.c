@@ -107,7 +107,7 @@ static void show_optional(const void *field, struct setting_text *out)
 		SHOW(out, "off");
 }
 
-const struct setting_type setting_seed = {"a whole number, or off", read_seed, show_optional};
+const struct setting_type setting_optional_seed = {"a whole number, or off", read_seed, show_optional};
 const struct setting_type setting_byte_limit = {"a size such as 64K, or off", read_byte_limit, show_optional};
 
 static bool read_findings(struct span text, void *field)

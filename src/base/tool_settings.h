@@ -68,7 +68,7 @@ struct tool_settings {
 	struct request_fault request_fault;
 };
 
-extern const struct setting_type setting_seed;          /* struct optional_number */
+extern const struct setting_type setting_optional_seed; /* struct optional_number */
 extern const struct setting_type setting_byte_limit;    /* struct optional_number */
 extern const struct setting_type setting_findings;      /* uint32_t */
 extern const struct setting_type setting_call_fault;    /* struct call_fault */
