@@ -5,15 +5,20 @@
 #include "base/explain.h"
 #include "fabric/view.h"
 
+enum extent_kind {
+	EXTENT_PRIVATE,
+	EXTENT_SHARED,    /* mapped by every process that reaches it */
+	EXTENT_ON_DEMAND, /* may be missing, so only a system call may touch it */
+	EXTENT_NULL,      /* reads as zeros, and swallows writes */
+};
+
 /* Bytes that are adjacent and have one backing. */
 struct extent {
 	char *bytes;      /* where this process has them, or NULL */
 	uint64_t address; /* in `space` */
 	uint64_t length;
 	uint32_t space;
-	bool may_fault; /* on demand: only a system call may touch them */
-	bool is_null;   /* reads as zeros, and swallows writes */
-	bool is_shared; /* mapped by every process that reaches them */
+	uint32_t kind;
 };
 
 /* A checked copy of an MR or MW, good for one epoch, and the translation that was last asked of it. */
@@ -26,7 +31,7 @@ struct region {
 	uint32_t rights; /* enum ibv_access_flags and enum key_role */
 	uint32_t qpn;    /* that alone may use it, or 0 */
 	uint64_t claim_bits;
-	uint64_t run_offset;
+	uint64_t run_iova;
 	struct extent run;
 	uint64_t mr_offset;
 	uint32_t mr;
@@ -99,7 +104,8 @@ static inline void agent_begin(struct agent *agent, enum side side, struct funct
 	agent->turn += AGENT_TURN;
 	agent_set_mode(agent, AGENT_BUSY);
 	agent_enter(agent, side, function, qpn);
-	agent->visits[!side] = agent->visits[side];
+	agent_watch(agent, !side, function);
+	agent->visits[!side].epoch = agent->visits[side].epoch;
 }
 
 static inline void agent_leave(struct agent *agent)

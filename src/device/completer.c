@@ -37,8 +37,8 @@ static COLD void overrun(struct agent *agent, struct function *function, struct 
 	qp_fail(agent, function, qp, IBV_EVENT_QP_FATAL);
 }
 
-HOT_INLINE bool send_complete(struct agent *agent, struct function *function, struct qp_context *qp,
-			      const struct send_wqe *wqe, enum ibv_wc_status status, uint32_t reason)
+bool send_complete(struct agent *agent, struct function *function, struct qp_context *qp,
+		   const struct send_wqe *wqe, enum ibv_wc_status status, uint32_t reason)
 {
 	struct requester *requester = &qp->requester;
 	struct cq_context *cq = cq_at(function, qp->send_cq);

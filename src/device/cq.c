@@ -23,14 +23,6 @@ void cq_redo(struct function *function, struct cq_context *cq)
 	cq->produced++;
 }
 
-struct cqe *cq_reserve_slowly(struct function *function, struct cq_context *cq)
-{
-	cq->known_consumed = load_acquire(&cq_record(function, cq)->consumed);
-	if (cq->produced - cq->known_consumed >= cq->capacity || load_relaxed(&cq->overrun))
-		return NULL;
-	return mtr_entry(function, &cq->ring, &cq->cursor, cq->produced);
-}
-
 void cq_stamp(struct cqe *cqe)
 {
 	cqe->timestamp_ns = now_ns();

@@ -48,14 +48,19 @@ static HOT_INLINE bool cq_trylock(struct agent *agent, struct function *function
 	return result != LOCK_BUSY;
 }
 
-struct cqe *cq_reserve_slowly(struct function *function, struct cq_context *cq);
+/* Needs the lock. */
+static HOT_INLINE bool cq_has_room(struct function *function, struct cq_context *cq)
+{
+	if (unlikely(cq->produced - cq->known_consumed >= cq->capacity))
+		cq->known_consumed = load_acquire(&cq_record(function, cq)->consumed);
+	return cq->produced - cq->known_consumed < cq->capacity && !load_relaxed(&cq->overrun);
+}
 
 /* The slot of the next CQE, or NULL if the CQ is full or has overrun. Needs the lock. */
 static HOT_INLINE struct cqe *cq_reserve(struct function *function, struct cq_context *cq)
 {
-	if (unlikely(cq->produced - cq->known_consumed >= cq->capacity || load_relaxed(&cq->overrun)))
-		return cq_reserve_slowly(function, cq);
-	return mtr_entry(function, &cq->ring, &cq->cursor, cq->produced);
+	return likely(cq_has_room(function, cq)) ? mtr_entry(function, &cq->ring, &cq->cursor, cq->produced)
+						 : NULL;
 }
 
 static HOT_INLINE void retire_wqe(struct qp_context *qp, bool receive, uint32_t wqe, uint32_t psn)

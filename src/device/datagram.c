@@ -10,17 +10,39 @@ enum { RNR_SPINS = 64 };
 
 #define CONTROLLED_QKEY UINT32_C(0x80000000)
 
-static HOT_INLINE enum verdict deliver_to(struct agent *agent, uint32_t qpn, const struct datagram *datagram,
-					  struct request *request)
+uint32_t datagram_qkey(const struct qp_context *qp, const struct send_wqe *wqe)
+{
+	return wqe->datagram.qkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->datagram.qkey;
+}
+
+void datagram_header(const struct send_wqe *wqe, uint8_t grh[GRH_BYTES])
+{
+	uint32_t immediate_bytes = (uint8_t)wqe->head == OP_SEND_IMM ? sizeof(wqe->immediate) : 0;
+
+	grh_build(grh, &directory->gids[wqe->datagram.route.sgid_index % MAX_GIDS].gid, &wqe->ud.dgid,
+		  &wqe->datagram.route, wqe->length + immediate_bytes);
+}
+
+struct qp_context *datagram_taker(struct agent *agent, uint32_t qpn, uint32_t qkey)
 {
 	struct qp_context *peer = direct_enter(agent, qpn);
+
+	return peer && peer->type == IBV_QPT_UD && accepts_requests(load_acquire(&peer->state)) &&
+			       peer->attr.qkey == qkey
+		       ? peer
+		       : NULL;
+}
+
+static enum verdict deliver_to(struct agent *agent, uint32_t qpn, const struct datagram *datagram,
+			       struct request *request)
+{
+	struct qp_context *peer = datagram_taker(agent, qpn, datagram->qkey);
 	struct function *function = agent->visits[SIDE_REMOTE].function;
-	enum verdict verdict = VERDICT_NO_RESPONSE;
 
 	request->moved = 0;
-	if (peer && peer->type == IBV_QPT_UD && accepts_requests(load_acquire(&peer->state)) &&
-	    peer->attr.qkey == datagram->qkey)
-		verdict = respond(agent, function, peer, request);
+
+	enum verdict verdict = peer ? respond(agent, function, peer, request) : VERDICT_NO_RESPONSE;
+
 	if (likely(verdict <= VERDICT_BUSY) || verdict == VERDICT_PAYLOAD_FAULT)
 		return verdict;
 	if (verdict == VERDICT_RNR && datagram->sender && direct_await_receive(function, peer, RNR_SPINS))
@@ -50,8 +72,7 @@ static enum verdict deliver_to_group(struct agent *agent, const struct datagram 
 	return VERDICT_DONE;
 }
 
-HOT_INLINE enum verdict datagram_deliver(struct agent *agent, const struct datagram *datagram,
-					 struct request *request)
+enum verdict datagram_deliver(struct agent *agent, const struct datagram *datagram, struct request *request)
 {
 	bool multicast = datagram->qpn == MULTICAST_QPN;
 
@@ -67,19 +88,17 @@ enum verdict direct_deliver_datagram(struct agent *agent, struct qp_context *qp,
 {
 	const struct send_wqe *wqe = &work->wqe;
 	struct request *request = &work->request;
-	uint32_t immediate_bytes = work->info->traits & HAS_IMMEDIATE ? sizeof(wqe->immediate) : 0;
 	uint8_t grh[GRH_BYTES];
 	struct datagram datagram = {
 		.dgid = &wqe->ud.dgid,
 		.qpn = wqe->datagram.qpn,
-		.qkey = wqe->datagram.qkey & CONTROLLED_QKEY ? qp->attr.qkey : wqe->datagram.qkey,
+		.qkey = datagram_qkey(qp, wqe),
 		.sender = qp->qpn,
 		.skips_sender = qp->blocks_own_multicast,
 		.next_member = &qp->requester.bytes_moved,
 	};
 
-	grh_build(grh, &directory->gids[wqe->datagram.route.sgid_index % MAX_GIDS].gid, &wqe->ud.dgid,
-		  &wqe->datagram.route, wqe->length + immediate_bytes);
+	datagram_header(wqe, grh);
 	request->grh = grh;
 	request->length += GRH_BYTES;
 	request->source = datagram_source(grh, qp->qpn);

@@ -14,3 +14,10 @@ struct datagram {
 
 /* A datagram that finds no taker is counted, and is VERDICT_DONE too. */
 enum verdict datagram_deliver(struct agent *agent, const struct datagram *datagram, struct request *request);
+
+/* Enters the function of a QP on the remote side. NULL unless the QP takes datagrams with this Q_Key. */
+struct qp_context *datagram_taker(struct agent *agent, uint32_t qpn, uint32_t qkey);
+
+/* What a WQE's datagram carries, and what its receiver finds ahead of it. */
+uint32_t datagram_qkey(const struct qp_context *qp, const struct send_wqe *wqe);
+void datagram_header(const struct send_wqe *wqe, uint8_t grh[GRH_BYTES]);

@@ -18,7 +18,7 @@ static COLD struct qp_context *out_of_reach(struct agent *agent, uint32_t qpn, i
 	return no_peer(agent, "peer QP %#x cannot be mapped: %s", qpn, fabric_strerror(error));
 }
 
-HOT_INLINE struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
+struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 {
 	uint32_t index;
 	struct function *function = function_by_number(NUMBER_QP, qpn, &index);
@@ -90,8 +90,7 @@ static COLD struct qp_context *find_peer(struct agent *agent, struct qp_context 
 	return peer;
 }
 
-/* The peer, if nothing has changed in its function since it was last seen to accept this QP. */
-static HOT_INLINE struct qp_context *known_peer(struct agent *agent, const struct qp_context *qp)
+struct qp_context *direct_known_peer(struct agent *agent, const struct qp_context *qp)
 {
 	const struct requester *requester = &qp->requester;
 	struct function *function = function_find(requester->peer_function);
@@ -141,11 +140,11 @@ static COLD enum verdict refuse_mtu(struct agent *agent, const struct qp_context
 	return responder_refuse(agent, function, peer, request, VERDICT_INVALID_REQUEST);
 }
 
-HOT_INLINE enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct send_work *work)
+enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct send_work *work)
 {
 	struct requester *requester = &qp->requester;
 	struct request *request = &work->request;
-	struct qp_context *peer = known_peer(agent, qp);
+	struct qp_context *peer = direct_known_peer(agent, qp);
 
 	if (unlikely(!peer) && !(peer = find_peer(agent, qp)))
 		return VERDICT_NO_RESPONSE;

@@ -76,7 +76,7 @@ static bool reachable_by_pid(const struct agent *agent, uint32_t space)
 static bool descriptor_is_better(const struct extent *far, const struct iovec *near, unsigned count,
 				 bool writes)
 {
-	if (count > 1 || far->may_fault || !space_at(far->space)->memory)
+	if (count > 1 || far->kind == EXTENT_ON_DEMAND || !space_at(far->space)->memory)
 		return false;
 	return writes ? lands_at_once(far->address, near->iov_len) : near->iov_len <= MEM_READ_MAX_BYTES;
 }

@@ -18,8 +18,8 @@ static HOT_INLINE uint16_t ipv4_checksum(const struct iphdr *header)
 	return (uint16_t) ~((sum - 1) % 0xffff + 1);
 }
 
-HOT_INLINE void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ibv_gid *dgid,
-			  const struct route *route, uint32_t payload_bytes)
+void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ibv_gid *dgid,
+	       const struct route *route, uint32_t payload_bytes)
 {
 	uint16_t udp_bytes = (uint16_t)(DATAGRAM_OVERHEAD_BYTES + align_up(payload_bytes, 4));
 

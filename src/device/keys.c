@@ -54,7 +54,7 @@ static void locate_in_aperture(struct function *function, const struct key_conte
 	if (mapping && offset < length && (writable || !(mr->access & IBV_ACCESS_LOCAL_WRITE))) {
 		run->bytes = mapping + offset;
 		run->length = MIN(run->length, length - offset);
-		run->is_shared = true;
+		run->kind = EXTENT_SHARED;
 	}
 }
 
@@ -72,10 +72,10 @@ void region_translate(struct agent *agent, struct region *region, enum side side
 	uint64_t left = region->length - (offset - back);
 	struct extent *run = &region->run;
 
-	region->run_offset = offset - back;
+	region->run_iova = region->iova + offset - back;
 	*run = (struct extent){.address = mr->host_address + in_mr, .length = left, .space = mr->space};
 	if (mr->kind == KEY_MR_NULL) {
-		run->is_null = true;
+		run->kind = EXTENT_NULL;
 		return;
 	}
 	run->length = MIN(left, back + length + shift_up(LOOKAHEAD_PAGES, pbl.page_shift));
@@ -83,11 +83,11 @@ void region_translate(struct agent *agent, struct region *region, enum side side
 	uint64_t address = mtr_run(function, &pbl, mr->page_offset + in_mr, &run->length);
 
 	run->length = MIN(run->length, left);
-	run->may_fault = mr->kind == KEY_MR_ON_DEMAND;
+	run->kind = mr->kind == KEY_MR_ON_DEMAND ? EXTENT_ON_DEMAND : EXTENT_PRIVATE;
 	switch (address >> ADDRESS_KIND_SHIFT) {
 	case ADDRESS_FUNCTION:
 		run->bytes = function_bytes(function, address, run->length);
-		run->is_shared = true;
+		run->kind = EXTENT_SHARED;
 		run->space = 0;
 		break;
 	case ADDRESS_APERTURE:

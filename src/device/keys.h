@@ -48,28 +48,29 @@ static HOT_INLINE struct region *region_find(struct agent *agent, enum side side
 }
 
 /* The first extent of a segment, if its key allows the use. */
-static HOT_INLINE bool segment_translate(struct agent *agent, const struct key_use *use,
-					 struct data_segment segment, struct extent *extent,
-					 uint64_t *claim_bits)
+static HOT_INLINE bool segment_translate(struct agent *agent, struct key_use use, struct data_segment segment,
+					 struct extent *extent, uint64_t *claim_bits)
 {
-	struct region *region = region_find(agent, use->side, segment.lkey);
+	struct region *region = region_find(agent, use.side, segment.lkey);
 
-	if (unlikely(!region || region->pd != use->pd || use->rights & ~region->rights ||
-		     (region->qpn && region->qpn != use->qpn) ||
-		     !range_within(segment.address, segment.length, region->iova, region->length)))
+	if (unlikely(!region || region->pd != use.pd || use.rights & ~region->rights ||
+		     (use.rights & AS_RKEY && region->qpn && region->qpn != use.qpn)))
 		return false;
 
-	uint64_t offset = segment.address - region->iova;
+	uint64_t length = segment.length;
 
-	if (unlikely(!range_within(offset, segment.length, region->run_offset, region->run.length)))
-		region_translate(agent, region, use->side, offset, segment.length);
+	if (unlikely(!range_within(segment.address, length, region->run_iova, region->run.length))) {
+		if (!range_within(segment.address, length, region->iova, region->length))
+			return false;
+		region_translate(agent, region, use.side, segment.address - region->iova, length);
+		length = MIN(length, region->run_iova + region->run.length - segment.address);
+	}
 
-	uint64_t skip = offset - region->run_offset;
+	const struct extent *run = &region->run;
+	uint64_t skip = segment.address - region->run_iova;
 
-	*extent = region->run;
-	extent->bytes = extent->bytes ? extent->bytes + skip : NULL;
-	extent->address += skip;
-	extent->length = MIN(extent->length - skip, segment.length);
+	*extent = (struct extent){run->bytes ? run->bytes + skip : NULL, run->address + skip, length,
+				  run->space, run->kind};
 	*claim_bits |= region->claim_bits;
 	return true;
 }
@@ -90,15 +91,16 @@ static HOT_INLINE bool buffer_check(struct agent *agent, struct buffer *buffer, 
 	for (unsigned i = 0; i < count; i++) {
 		struct extent extent;
 
-		if (unlikely(!segment_translate(agent, &use, segments[i], &extent, &buffer->claim_bits))) {
+		if (unlikely(!segment_translate(agent, use, segments[i], &extent, &buffer->claim_bits))) {
 			blame_segment(agent, &buffer->use, segments[i]);
 			return false;
 		}
 
-		bool plain = extent.length == segments[i].length && !extent.may_fault && !extent.is_null;
+		bool plain = extent.length == segments[i].length && extent.kind <= EXTENT_SHARED;
 
 		buffer->bytes = plain && count == 1 ? extent.bytes : NULL;
-		plain = plain && !extent.is_shared && (!i || extent.space == buffer->private_space);
+		plain = plain && extent.kind == EXTENT_PRIVATE &&
+			(!i || extent.space == buffer->private_space);
 		buffer->private_space = plain ? extent.space : 0;
 		buffer->host_start = MIN(buffer->host_start, extent.address);
 		buffer->host_end = MAX(buffer->host_end, extent.address + segments[i].length);

@@ -56,3 +56,17 @@ mtr_cursor mtr_seek(struct function *function, const struct mtr_region *region, 
 
 	return (page + 1) << 32 | low_bits(mtr_page(function, &map, page) >> HEAP_PAGE_SHIFT, 32);
 }
+
+void ring_window_slide(struct function *function, const struct ring *shared, struct ring_window *window,
+		       uint32_t n)
+{
+	struct ring ring = *shared;
+	mtr_cursor cursor = 0;
+
+	ring.stride_shift = MIN(ring.stride_shift, log2_up(RING_ENTRY_MAX_BYTES));
+	window->count = (uint16_t)bit(MIN(ring.depth_shift, HEAP_PAGE_SHIFT - ring.stride_shift));
+	window->first = (uint32_t)align_down(n, window->count);
+	window->stride_shift = ring.stride_shift;
+	window->even_lap = owner_bit(n, ring.depth_shift);
+	window->entries = mtr_entry(function, &ring, &cursor, window->first);
+}

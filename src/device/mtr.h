@@ -51,5 +51,32 @@ static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *
 	if (unlikely(at >> 32 != page + 1))
 		__atomic_store_n(cursor, at = mtr_seek(function, &ring->map, page), __ATOMIC_RELAXED);
 	return function_at(function, (low_bits(at, 32) << HEAP_PAGE_SHIFT) + low_bits(offset, page_shift),
-			   RING_ENTRY_MAX_BYTES);
+			   bit(HEAP_PAGE_SHIFT));
+}
+
+/* One process's pointer to the entries of a ring that lie in one heap page, on one lap. Zero has none. */
+struct ring_window {
+	char *entries;
+	uint32_t first;
+	uint16_t count;
+	uint8_t stride_shift;
+	bool even_lap;
+};
+
+void ring_window_slide(struct function *function, const struct ring *ring, struct ring_window *window,
+		       uint32_t n);
+
+/* mtr_entry() for a user with memory of its own. */
+static HOT_INLINE void *ring_entry(struct function *function, const struct ring *ring,
+				   struct ring_window *window, uint32_t n)
+{
+	if (unlikely(n - window->first >= window->count))
+		ring_window_slide(function, ring, window, n);
+	return window->entries + shift_up(n - window->first, window->stride_shift);
+}
+
+/* Of the entry that ring_entry() gave last. */
+static inline uint32_t window_owner_bit(const struct ring_window *window)
+{
+	return (uint32_t)window->even_lap * OWNER_BIT;
 }

@@ -11,6 +11,14 @@ struct receive_segments {
 	struct data_segment list[MAX_SGES];
 };
 
+/* Its program can still write to the WQE, so each field is read once. */
+static HOT_INLINE struct data_segment read_segment(const struct data_segment *segment)
+{
+	return (struct data_segment){__atomic_load_n(&segment->length, __ATOMIC_RELAXED),
+				     __atomic_load_n(&segment->lkey, __ATOMIC_RELAXED),
+				     __atomic_load_n(&segment->address, __ATOMIC_RELAXED)};
+}
+
 static HOT_INLINE void receive_wqe_read(struct function *function, const struct ring *ring,
 					mtr_cursor *cursor, uint32_t n, uint64_t wanted,
 					struct receive_segments *segments)
@@ -21,9 +29,8 @@ static HOT_INLINE void receive_wqe_read(struct function *function, const struct 
 	uint64_t length = 0;
 
 	while (length < wanted && count < slots) {
-		struct data_segment segment = wqe[count];
+		struct data_segment segment = read_segment(&wqe[count]);
 
-		atomic_signal_fence(memory_order_seq_cst); /* read once */
 		if (!segment.length)
 			break;
 		segment.length = (uint32_t)MIN(segment.length, wanted - length);

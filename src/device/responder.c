@@ -94,9 +94,9 @@ bool target_of_xrc(struct function *domain, struct qp_context *qp, uint32_t srqn
 	return true;
 }
 
-/* The agent moves from the domain's function to the SRQ's, and looks again under that one's epoch. */
-static bool enter_xrc_srq(struct agent *agent, struct function *domain, struct qp_context *qp, uint32_t srqn,
-			  struct target *target)
+/* The second look is under the epoch of the SRQ's function. */
+bool responder_enter_xrc_srq(struct agent *agent, struct function *domain, struct qp_context *qp,
+			     uint32_t srqn, struct target *target)
 {
 	if (target_of_xrc(domain, qp, srqn, target)) {
 		agent_enter(agent, SIDE_REMOTE, target->function, srqn);
@@ -199,14 +199,14 @@ static enum verdict invalidate_first(struct agent *agent, const struct target *t
 	return verdict == VERDICT_INVALID_REQUEST ? refuse_at(agent, target, request, verdict) : verdict;
 }
 
-HOT_INLINE enum verdict respond(struct agent *agent, struct function *home, struct qp_context *qp,
-				struct request *request)
+enum verdict respond(struct agent *agent, struct function *home, struct qp_context *qp,
+		     struct request *request)
 {
 	struct target target = target_of(home, qp);
 	enum verdict verdict = VERDICT_DONE;
 
 	if (unlikely(qp->type == IBV_QPT_XRC_RECV) &&
-	    !enter_xrc_srq(agent, home, qp, request->xrc_srqn, &target))
+	    !responder_enter_xrc_srq(agent, home, qp, request->xrc_srqn, &target))
 		return responder_refuse(agent, home, qp, request, VERDICT_INVALID_REQUEST);
 	if (request->opcode != OP_SEND && request->opcode != OP_SEND_IMM) {
 		if (request->opcode != OP_SEND_INV)

@@ -13,6 +13,10 @@ enum verdict respond(struct agent *agent, struct function *home, struct qp_conte
 enum verdict responder_refuse(struct agent *agent, struct function *home, struct qp_context *qp,
 			      const struct request *request, enum verdict verdict) COLD;
 
+/* Moves the agent from an XRC domain's function to that of the SRQ which a request names. Blames. */
+bool responder_enter_xrc_srq(struct agent *agent, struct function *domain, struct qp_context *qp,
+			     uint32_t srqn, struct target *target);
+
 /* Raises IBV_EVENT_COMM_EST at the first request that a QP in RTR gets. */
 void responder_note_traffic(struct function *home, struct qp_context *qp);
 

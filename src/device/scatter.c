@@ -67,7 +67,7 @@ static enum transfer_result place(struct agent *agent, struct function *function
 	struct buffer to;
 	uint32_t moved = 0;
 
-	receive_wqe_read(function, message->wqes, message->cursor, message->cqe->wqe, byte_count, &segments);
+	receive_wqe_read(function, message->wqes, &(mtr_cursor){0}, message->cqe->wqe, byte_count, &segments);
 	if (segments.length < byte_count ||
 	    length > (message->head & CQE_DATA_IN_RING ? DEFERRED_MAX_BYTES : sizeof(message->cqe->payload)))
 		return because(agent, TRANSFER_TARGET_FAULT, "had its WQE or CQE overwritten");
@@ -116,8 +116,7 @@ static enum drain_result drain_one(struct agent *agent, struct function *functio
 enum drain_result scatter_drain(struct agent *agent, struct function *function, struct cq_context *cq,
 				uint64_t end)
 {
-	mtr_cursor cursor = 0;
-	struct waiting_message message = {.cursor = &cursor};
+	struct waiting_message message;
 	enum drain_result result = DRAINED;
 
 	agent_set_mode(agent, AGENT_BUSY);
@@ -129,10 +128,8 @@ enum drain_result scatter_drain(struct agent *agent, struct function *function, 
 	/* Not for ever: senders may keep adding. */
 	end = MIN(end, MAX(n, load_acquire(&cq_record(function, cq)->consumed)) +
 			       MIN(cq->capacity, 2U * MAX_CQES));
-	for (; result == DRAINED && find_waiting(function, cq, &n, end, &message); n++) {
-		cursor = 0;
+	for (; result == DRAINED && find_waiting(function, cq, &n, end, &message); n++)
 		result = drain_one(agent, function, cq, &message, n);
-	}
 	if (result == DRAINED && load_relaxed(&cq->scatter_lock) == agent->id)
 		raise_to(&cq->scattered, n);
 	revocable_unlock(&cq->scatter_lock, agent);

@@ -38,7 +38,6 @@ struct waiting_message {
 	uint32_t head;
 	uint32_t pd;
 	const struct ring *wqes;
-	mtr_cursor *cursor;
 };
 
 static HOT_INLINE char *waiting_bytes(struct function *function, const struct cq_context *cq,
@@ -51,12 +50,13 @@ static HOT_INLINE char *waiting_bytes(struct function *function, const struct cq
 
 /* For a poll, which holds the scatter lock in AGENT_MEMCPY: scatters CQE n's message if one copy does it. */
 static HOT_INLINE bool scatter_at_once(struct agent *agent, struct function *function, struct cq_context *cq,
-				       const struct waiting_message *message, uint64_t n)
+				       const struct waiting_message *message, struct ring_window *wqes,
+				       uint64_t n)
 {
 	uint32_t byte_count = message->cqe->byte_count;
 	uint32_t length = stored_length(message->head, byte_count);
-	struct data_segment segment = *(struct data_segment *)mtr_entry(function, message->wqes,
-									message->cursor, message->cqe->wqe);
+	struct data_segment segment =
+		read_segment(ring_entry(function, message->wqes, wqes, message->cqe->wqe));
 	struct key_use use = receive_key_use(message->pd);
 	uint64_t claim_bits = 0;
 	struct extent to;
@@ -64,7 +64,7 @@ static HOT_INLINE bool scatter_at_once(struct agent *agent, struct function *fun
 	if (unlikely(segment.length < byte_count || length > DEFERRED_MAX_BYTES))
 		return false;
 	segment.length = byte_count;
-	if (unlikely(!segment_translate(agent, &use, segment, &to, &claim_bits) || !to.bytes ||
+	if (unlikely(!segment_translate(agent, use, segment, &to, &claim_bits) || !to.bytes ||
 		     to.length < byte_count))
 		return false;
 	if (length != byte_count)

@@ -39,12 +39,12 @@ static HOT_INLINE bool walk_extent(struct agent *agent, struct walk *walk, uint6
 
 	rest.address += walk->offset;
 	rest.length = MIN(rest.length - walk->offset, limit);
-	return segment_translate(agent, &buffer->use, rest, extent, &claim_bits);
+	return segment_translate(agent, buffer->use, rest, extent, &claim_bits);
 }
 
 static bool is_mapped(const struct extent *extent)
 {
-	return extent->bytes && !extent->may_fault;
+	return extent->bytes && extent->kind != EXTENT_ON_DEMAND;
 }
 
 static long move_mapped(struct agent *agent, char *to, const char *from, size_t length)
@@ -110,9 +110,9 @@ static long move_step(struct agent *agent, const struct walk *to, const struct w
 	static char zeros[1 << 16];
 	uint64_t length = MIN(target->length, source->length);
 
-	if (target->is_null)
+	if (target->kind == EXTENT_NULL)
 		return (long)length;
-	if (source->is_null) {
+	if (source->kind == EXTENT_NULL) {
 		struct iovec entries[2] = {{zeros, MIN(length, sizeof(zeros))}};
 
 		return is_mapped(target) ? move_mapped(agent, target->bytes, zeros, entries[0].iov_len)
@@ -144,7 +144,9 @@ static COLD enum transfer_result find_fault(struct agent *agent, const struct ex
 					    const struct extent *source, long failure)
 {
 	int error = errno;
-	long probe = source->is_null || source->is_shared ? 1 : bounce_in(agent, source, 1);
+	long probe = source->kind == EXTENT_NULL || source->kind == EXTENT_SHARED
+			     ? 1
+			     : bounce_in(agent, source, 1);
 	uint64_t address = probe < 0 ? source->address : target->address;
 
 	if (probe == FOREIGN_STALE || !agent_is_current(agent))

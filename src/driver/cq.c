@@ -1,5 +1,6 @@
 #include "driver/cq.h"
 
+#include "device/revoke.h"
 #include "device/scatter.h"
 #include "driver/driver.h"
 #include "driver/heap.h"
@@ -104,6 +105,7 @@ static int move_entries(struct function *function, struct cq_context *cq, struct
 	cq->known_consumed = 0;
 	store_release(&cq->scattered, count);
 	store_release(&record->consumed, 0);
+	function_changed(function); /* senders keep pointers into the ring */
 	*ring = old;
 	return 0;
 }

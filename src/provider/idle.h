@@ -1,6 +1,7 @@
 /* What a thread does when its poll comes back empty. */
 #pragma once
 
+#include "device/agent.h"
 #include "device/handover.h"
 
 struct idleness {
@@ -23,6 +24,8 @@ static inline void idle_poll(struct function *function)
 	enum { POLLS_PER_HELP = 32 };
 	uint32_t polls = idleness.empty_polls++;
 
+	if (this_agent)
+		this_agent->streak = 0;
 	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
 		handover_help(function);
 	if (unlikely(polls >= idleness.yield_after))

@@ -34,11 +34,11 @@ static HOT_INLINE bool start_scattering(struct cq *cq)
 }
 
 /* Puts the message of the current CQE in place. Gives the CQE's head, which a failure changes. */
-static HOT_INLINE uint32_t scatter(struct cq *cq, struct waiting_message message)
+static HOT_INLINE uint32_t scatter(struct cq *cq, struct waiting_message message, struct ring_window *wqes)
 {
 	if (likely((cq->scatterer || start_scattering(cq)) &&
 		   load_relaxed(&cq->shared->scattered) <= cq->consumed &&
-		   scatter_at_once(cq->scatterer, cq->function, cq->shared, &message, cq->consumed)))
+		   scatter_at_once(cq->scatterer, cq->function, cq->shared, &message, wqes, cq->consumed)))
 		return message.head;
 	if (load_acquire(&cq->shared->scattered) <= cq->consumed) {
 		stop_scattering(cq);
@@ -63,8 +63,9 @@ static HOT_INLINE bool take_receive(struct cq *cq, struct cqe *cqe, uint32_t *he
 {
 	if (likely(qp && !qp->verbs.srq)) {
 		if (*head & CQE_DATA)
-			*head = scatter(cq, (struct waiting_message){cqe, *head, qp->shared->pd,
-								     &qp->shared->rq, &qp->scatter_cursor});
+			*head = scatter(cq,
+					(struct waiting_message){cqe, *head, qp->shared->pd, &qp->shared->rq},
+					&qp->scatter_window);
 		return retire(&qp->rq, cqe->wqe, wr_id);
 	}
 
@@ -75,8 +76,8 @@ static HOT_INLINE bool take_receive(struct cq *cq, struct cqe *cqe, uint32_t *he
 	if (unlikely(!srq))
 		return false;
 	if (*head & CQE_DATA)
-		*head = scatter(cq, (struct waiting_message){cqe, *head, srq->shared->pd, &srq->shared->wqes,
-							     &srq->scatter_cursor});
+		*head = scatter(cq, (struct waiting_message){cqe, *head, srq->shared->pd, &srq->shared->wqes},
+				qp ? &qp->scatter_window : &srq->scatter_window);
 	*wr_id = srq_release(srq, cqe->wqe);
 	return true;
 }
@@ -115,16 +116,40 @@ static HOT_INLINE bool parse(struct cq *cq, struct cqe *cqe, uint32_t head, stru
 	return true;
 }
 
+/* The next CQE and its head, if it has been published. */
+static HOT_INLINE struct cqe *peek(struct cq *cq, uint32_t *head)
+{
+	struct cqe *cqe = ring_entry(cq->function, &cq->shared->ring, &cq->window, (uint32_t)cq->consumed);
+
+	/* Pairs with the release in cq_publish(). */
+	*head = load_acquire(&cqe->head);
+	if ((*head & OWNER_BIT) == window_owner_bit(&cq->window))
+		return cqe;
+	cq->streak = 0;
+	return NULL;
+}
+
+/* A poll that keeps finding CQEs is behind their producer, so the lines ahead are written already. */
+static HOT_INLINE void look_ahead_of_poll(struct cq *cq)
+{
+	enum { STREAM_CQES = 2, CQES_AHEAD = 8 };
+
+	if (++cq->streak > STREAM_CQES)
+		__builtin_prefetch(ring_entry(cq->function, &cq->shared->ring, &cq->window_ahead,
+					      (uint32_t)cq->consumed + CQES_AHEAD));
+}
+
 /* Gives the CQE behind `*wc`, good until finish_polling(); or NULL if the CQ is empty. */
 static HOT_INLINE const struct cqe *poll_one(struct cq *cq, struct ibv_wc *wc)
 {
 	for (;;) {
 		uint32_t head;
-		struct cqe *cqe = cq_peek(cq->function, &cq->shared->ring, &cq->cursor, cq->consumed, &head);
+		struct cqe *cqe = peek(cq, &head);
 
 		if (!cqe)
 			return NULL;
 		OBSERVE(completion_found, cq, cqe, head);
+		look_ahead_of_poll(cq);
 
 		bool wanted = parse(cq, cqe, head, wc);
 
@@ -140,24 +165,30 @@ static HOT_INLINE void finish_polling(struct cq *cq)
 	store_release(&cq->record->consumed, cq->consumed);
 }
 
-int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+/* Apart from poll_cq(), so that an empty poll saves no registers. Unlocks. */
+static __attribute__((noinline)) int poll_some(struct cq *cq, int count, struct ibv_wc *wc)
 {
-	struct cq *cq = to_cq(verbs);
-	uint32_t head;
 	int polled = 0;
 
-	thread_lock(&cq->lock);
-	if (!cq_peek(cq->function, &cq->shared->ring, &cq->cursor, cq->consumed, &head)) {
-		thread_unlock(&cq->lock);
-		idle_poll(cq->function);
-		return 0;
-	}
 	while (polled < count && poll_one(cq, &wc[polled]))
 		polled++;
 	finish_polling(cq);
 	thread_unlock(&cq->lock);
 	idle_end();
 	return polled;
+}
+
+int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
+{
+	struct cq *cq = to_cq(verbs);
+	uint32_t head;
+
+	thread_lock(&cq->lock);
+	if (peek(cq, &head))
+		return poll_some(cq, count, wc);
+	thread_unlock(&cq->lock);
+	idle_poll(cq->function);
+	return 0;
 }
 
 void cq_purge(struct cq *cq, uint32_t queue, bool xrc, struct srq *srq)

@@ -6,6 +6,8 @@
 #include <dlfcn.h>
 #include <string.h>
 
+enum { WQES_AHEAD = 16 };
+
 static HOT_INLINE void fill_receive_wqe(struct data_segment *wqe, const struct ring *ring,
 					const struct ibv_recv_wr *wr)
 {
@@ -74,9 +76,11 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 			*bad_wr = wr;
 			break;
 		}
-		fill_receive_wqe(mtr_entry(qp->function, ring, &rq->cursor, rq->head), ring, wr);
+		fill_receive_wqe(ring_entry(qp->function, ring, &rq->window, rq->head), ring, wr);
 		OBSERVE(receive_built, qp, NULL, rq->head, wr);
 		*wr_id_slot(rq, rq->head++) = wr->wr_id;
+		/* Otherwise the next lock that this thread takes waits for a line that a sender has read. */
+		prefetch_for_write(ring_entry(qp->function, ring, &qp->rq_ahead, rq->head + WQES_AHEAD));
 	}
 	/* Pairs with the acquire in current_wqe(). For the missing fence, see qp_flush_after_error(). */
 	store_release(&qp->record->receives_posted, rq->head);
@@ -129,12 +133,11 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 			*bad_wr = wr;
 			break;
 		}
-		fill_receive_wqe(mtr_entry(srq->function, &shared->wqes, &srq->wqe_cursor, wqe),
-				 &shared->wqes, wr);
+		fill_receive_wqe(ring_entry(srq->function, &shared->wqes, &srq->wqes, wqe), &shared->wqes,
+				 wr);
 		OBSERVE(receive_built, NULL, srq, wqe, wr);
 		srq->wr_ids[wqe] = wr->wr_id;
-		*(uint32_t *)mtr_entry(srq->function, &shared->indices, &srq->index_cursor, srq->head++) =
-			wqe;
+		*(uint32_t *)ring_entry(srq->function, &shared->indices, &srq->indices, srq->head++) = wqe;
 	}
 	/* Pairs with the acquire in srq_take(). */
 	store_release(&srq->record->receives_posted, srq->head);

@@ -51,7 +51,7 @@ static void blank_receives(struct qp *qp)
 {
 	mtr_cursor cursor = 0;
 
-	for (uint32_t n = 0; n < qp->rq.depth; n++)
+	for (uint32_t n = 0; qp->rq.depth && n < bit(qp->shared->rq.depth_shift); n++)
 		((struct data_segment *)mtr_entry(qp->function, &qp->shared->rq, &cursor, n))->length = 0;
 }
 
@@ -87,6 +87,7 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 	if (!error && mask & IBV_QP_STATE)
 		verbs->state = attr->qp_state;
 	qp->was_modified = true;
+	qp->path.space = 0;
 	unlock_queues(qp);
 	if (!error && mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_RESET)
 		empty_queues(qp, quiet);

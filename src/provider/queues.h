@@ -1,7 +1,7 @@
 /* CQs, SRQs and QPs as the provider has them: the state that only their own process needs. */
 #pragma once
 
-#include "device/cq.h"
+#include "device/direct_wqe.h"
 #include "provider/context.h"
 
 struct channel {
@@ -17,8 +17,9 @@ struct cq {
 		struct ibv_cq_ex extended;
 	};
 	struct thread_lock lock;
+	uint32_t streak; /* CQEs found since the CQ was last empty */
 	uint64_t consumed;
-	mtr_cursor cursor;
+	struct ring_window window, window_ahead;
 	struct function *function;
 	struct object_maps *objects;
 	struct cq_context *shared;
@@ -39,8 +40,8 @@ struct srq {
 	struct thread_lock lock;
 	uint32_t head;
 	uint32_t max_sge;
-	mtr_cursor wqe_cursor, index_cursor;
-	mtr_cursor scatter_cursor; /* any CQ's poll may move it: see mtr_entry() */
+	struct ring_window wqes, indices;
+	struct ring_window scatter_window; /* for XRC; otherwise each QP has its own */
 	struct function *function;
 	struct srq_context *shared;
 	struct queue_record *record;
@@ -63,7 +64,7 @@ struct work_queue {
 	uint32_t depth;
 	uint32_t max_sge;
 	uint64_t *wr_ids;
-	mtr_cursor cursor;
+	struct ring_window window;
 };
 
 /* The requests between ibv_wr_start() and ibv_wr_complete(). */
@@ -95,7 +96,9 @@ struct qp {
 	struct work_queue rq;
 	uint32_t max_inline;
 	mtr_cursor sge_cursor;
-	mtr_cursor scatter_cursor;
+	struct ring_window scatter_window;
+	struct ring_window rq_ahead;
+	struct send_path path;
 	struct batch batch;
 
 	bool is_extended;

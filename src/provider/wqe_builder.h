@@ -22,11 +22,10 @@ static HOT_INLINE int wqe_begin(struct qp *qp, unsigned opcode, unsigned flags, 
 		     !opcode_for(qp->verbs.qp_type, opcode) || work_queue_is_full(sq)))
 		return refuse_send(qp, opcode);
 
-	struct send_wqe *wqe = *begun = mtr_entry(qp->function, ring, &sq->cursor, sq->head);
+	struct send_wqe *wqe = *begun = ring_entry(qp->function, ring, &sq->window, sq->head);
 
 	*wr_id_slot(sq, sq->head) = wr_id;
-	wqe->head =
-		opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT | owner_bit(sq->head, ring->depth_shift);
+	wqe->head = opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT | window_owner_bit(&sq->window);
 	wqe->length = 0;
 	wqe->immediate = 0;
 	wqe->xrc_srqn = 0;
@@ -107,9 +106,4 @@ int wqe_set_bind(const struct qp *qp, struct send_wqe *wqe, const struct ibv_mw 
 		 const struct ibv_mw_bind_info *bind, enum ibv_mw_type type);
 
 /* Publishes the head, and runs the engine. */
-static HOT_INLINE void ring_doorbell(struct agent *agent, struct qp *qp)
-{
-	OBSERVE(sends_built, qp, load_relaxed(&qp->record->sends_posted));
-	store_release(&qp->record->sends_posted, qp->sq.head);
-	requester_ring(agent, qp->function, qp->shared);
-}
+void ring_doorbell(struct agent *agent, struct qp *qp);

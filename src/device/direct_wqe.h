@@ -1,0 +1,207 @@
+/* Direct WQEs: a small send that its poster hands straight to the responder's last step.
+ *
+ * A path says where a QP's sends land, and under which epoch the direct link found that they may. While that
+ * epoch lasts, a send needs only the checks of its own key and of its receive. This code handles success
+ * alone: anything else leaves the WQE untouched in its ring, for the requester. */
+#pragma once
+
+#include "device/completer.h"
+#include "device/grh.h"
+#include "device/receive_steps.h"
+
+/* Private to a QP's poster, and forgotten whenever the QP is modified. */
+struct send_path {
+	uint32_t space; /* that it was found in; 0 if there is no path */
+	uint32_t max_bytes;
+	uint32_t claimed; /* the number of the QP, or of the XRC SRQ */
+	uint64_t epoch, home_epoch;
+	struct target target;
+	struct ring_window wqes, cqes;
+	struct ring_window wqes_ahead, cqes_ahead;
+	struct send_wqe datagram; /* for UD: the length and destination that `grh` is for */
+	uint8_t grh[GRH_BYTES];
+};
+
+/* False where the requester has to look for itself. */
+bool send_path_find(struct agent *agent, struct function *function, struct qp_context *qp,
+		    const struct send_wqe *wqe, struct send_path *path) COLD;
+
+static inline bool is_plain_send(const struct send_wqe *wqe)
+{
+	uint32_t flags = WQE_FENCE | WQE_SIGNALED | WQE_SOLICITED | WQE_INLINE | OWNER_BIT;
+
+	return (wqe->head & ~flags) - OP_SEND <= OP_SEND_IMM - OP_SEND;
+}
+
+static HOT_INLINE bool same_datagram(const struct send_wqe *a, const struct send_wqe *b)
+{
+	return (uint8_t)a->head == (uint8_t)b->head && a->length == b->length &&
+	       a->datagram.qpn == b->datagram.qpn && a->datagram.qkey == b->datagram.qkey &&
+	       !memcmp(&a->datagram.route, &b->datagram.route, sizeof(a->datagram.route)) &&
+	       !memcmp(&a->ud.dgid, &b->ud.dgid, sizeof(a->ud.dgid));
+}
+
+/* NULL unless the bytes are in one piece in this process. Claims them. */
+static HOT_INLINE char *direct_payload(struct agent *agent, struct function *function, struct qp_context *qp,
+				       const struct send_wqe *wqe)
+{
+	struct key_use use = {.side = SIDE_LOCAL, .pd = qp->pd, .rights = AS_LKEY};
+	uint64_t claim_bits = 0;
+	struct extent from;
+
+	if (wqe->head & WQE_INLINE || !wqe->length)
+		return wqe->length <= inline_bytes_in_wqe(qp->type)
+			       ? (char *)wqe->inline_data
+			       : mtr_entry(function, &qp->sges, &qp->requester.sge_cursor,
+					   qp->requester.done);
+	if (wqe->segment_count != 1 || !segment_translate(agent, use, wqe->segments[0], &from, &claim_bits) ||
+	    from.length != wqe->length || from.kind > EXTENT_SHARED)
+		return NULL;
+	store_relaxed(&agent->slot->claims[SIDE_LOCAL].keys, claim_bits);
+	return from.bytes;
+}
+
+/* Whether the first buffer of a receive holds the message, in memory that a poll scatters to. */
+static HOT_INLINE bool receive_fits(struct agent *agent, const struct target *target,
+				    const struct data_segment *wqe, uint32_t length)
+{
+	struct data_segment segment = read_segment(wqe);
+	uint64_t claim_bits = 0;
+	struct extent to;
+
+	if (segment.length < length)
+		return false;
+	segment.length = length;
+	if (!segment_translate(agent, receive_key_use(receive_pd(target)), segment, &to, &claim_bits) ||
+	    to.length != length || to.kind != EXTENT_PRIVATE || to.space != target->cq->space)
+		return false;
+	scatter_expect(target->function, target->cq, to.address, to.address + length);
+	return true;
+}
+
+/* Fetches the lines that later messages will need, of those that the receiver is done with. CQEs are taken
+ * only for a stream of messages: in a ping-pong, that would delay the poll that looks past this one. */
+static HOT_INLINE void look_ahead(struct agent *agent, struct send_path *path, const struct target *target,
+				  uint32_t produced)
+{
+	enum { WQES_AHEAD = 16, CQES_AHEAD = 12, STREAM_MESSAGES = 4 };
+	const struct receive_cursor *cursor =
+		target->srq ? &target->srq->receive : &target->qp->responder.receive;
+	uint32_t n = cursor->consumed + WQES_AHEAD;
+
+	if (cursor->known_posted - cursor->consumed >= 2 * WQES_AHEAD) {
+		if (target->srq) {
+			const struct ring *indices = &target->srq->indices;
+			const uint32_t *index = ring_entry(target->function, indices, &path->wqes_ahead, n);
+			mtr_cursor at = cursor->wqe_cursor;
+
+			__builtin_prefetch(index + 2 * WQES_AHEAD);
+			__builtin_prefetch(mtr_entry(target->function, &target->srq->wqes, &at, *index));
+		} else {
+			__builtin_prefetch(
+				ring_entry(target->function, &target->qp->rq, &path->wqes_ahead, n));
+		}
+	}
+	if (++agent->streak > STREAM_MESSAGES)
+		prefetch_for_write(ring_entry(target->function, &target->cq->ring, &path->cqes_ahead,
+					      produced + CQES_AHEAD));
+}
+
+static HOT_INLINE bool deliver_directly(struct agent *agent, struct send_path *path,
+					const struct target *target, const struct request *request,
+					const uint32_t *psn)
+{
+	struct cq_context *cq = target->cq;
+	uint32_t wqe;
+
+	agent_set_mode(agent, AGENT_MEMCPY);
+	if (unlikely(!lock_receives(agent, target)))
+		return false;
+
+	uint32_t produced = (uint32_t)cq->produced;
+
+	if (unlikely(!agent_is_current(agent) || (psn && load_relaxed(&target->qp->responder.psn) != *psn) ||
+		     current_wqe(agent, target, &wqe) ||
+		     (request->length &&
+		      !receive_fits(agent, target,
+				    ring_entry(target->function, receive_ring(target), &path->wqes, wqe),
+				    request->length)) ||
+		     !cq_has_room(target->function, cq) ||
+		     !defer_receive(target, request,
+				    ring_entry(target->function, &cq->ring, &path->cqes, produced), wqe))) {
+		shared_unlock(&cq->lock);
+		return false;
+	}
+	look_ahead(agent, path, target, produced);
+	return true;
+}
+
+static HOT_INLINE bool send_directly(struct agent *agent, struct function *function, struct qp_context *qp,
+				     struct send_path *path, const struct send_wqe *wqe, bool datagram,
+				     bool shared_queue)
+{
+	struct requester *requester = &qp->requester;
+	struct target target = path->target;
+
+	if (!shared_queue) { /* known already, but not to the compiler */
+		target.srq = NULL;
+		target.home = target.function;
+	}
+	agent_begin(agent, SIDE_LOCAL, function, qp->qpn);
+	agent_enter(agent, SIDE_REMOTE, target.function, path->claimed);
+	if (unlikely(agent->visits[SIDE_REMOTE].epoch != path->epoch ||
+		     (shared_queue && load_acquire(&control_of(target.home)->epoch) != path->home_epoch) ||
+		     load_acquire(&qp->state) != IBV_QPS_RTS || !function_is_alive(target.function))) {
+		path->space = 0;
+		return false;
+	}
+
+	struct request request = {
+		.opcode = (uint8_t)wqe->head,
+		.solicited = wqe->head & WQE_SOLICITED,
+		.length = wqe->length + (datagram ? GRH_BYTES : 0),
+		.immediate = wqe->immediate,
+		.source = datagram ? datagram_source(path->grh, qp->qpn) : qp->qpn,
+		.next_psn = (uint32_t)low_bits(requester->psn + packet_count(wqe->length, qp->mtu_shift),
+					       PSN_BITS),
+		.grh = datagram ? path->grh : NULL,
+		.payload = plain_buffer(direct_payload(agent, function, qp, wqe), wqe->length),
+	};
+
+	if (unlikely(!request.payload.bytes ||
+		     !deliver_directly(agent, path, &target, &request, datagram ? NULL : &requester->psn)))
+		return false;
+	requester->psn = request.next_psn;
+	agent_count(agent, COUNT_REQUESTS, 1);
+	agent_count(agent, COUNT_BYTES, wqe->length);
+	return true;
+}
+
+/* Carries out WQE `done` of a QP that has not been handed over, if the path allows. The poster built the WQE,
+ * so it is trusted as it lies. Afterwards the requester is needed only if the WQE is not `done`. */
+static HOT_INLINE bool direct_wqe(struct agent *agent, struct function *function, struct qp_context *qp,
+				  struct send_path *path, const struct send_wqe *wqe)
+{
+	bool sent, known = path->space == agent->space;
+
+	if (!is_plain_send(wqe) || wqe->length > DEFERRED_MAX_BYTES)
+		return false;
+	if (unlikely(qp->type > IBV_QPT_UC))
+		known = known && (qp->type == IBV_QPT_UD ? same_datagram(wqe, &path->datagram)
+							 : wqe->xrc_srqn == path->claimed);
+	if (unlikely(!known && !send_path_find(agent, function, qp, wqe, path)) ||
+	    wqe->length > path->max_bytes)
+		return false;
+	if (qp->type == IBV_QPT_UD)
+		sent = send_directly(agent, function, qp, path, wqe, true, true);
+	else if (path->target.srq)
+		sent = send_directly(agent, function, qp, path, wqe, false, true);
+	else
+		sent = send_directly(agent, function, qp, path, wqe, false, false);
+	if (sent && !(wqe->head & WQE_SIGNALED) && !qp->signal_all)
+		qp->requester.done++;
+	else if (sent)
+		sent = send_complete(agent, function, qp, wqe, IBV_WC_SUCCESS, 0);
+	agent_leave(agent);
+	return sent;
+}
