@@ -32,6 +32,8 @@ struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 			       "peer QP %#x does not exist: its process exited or closed the device, or the "
 			       "number is wrong",
 			       qpn);
+	if (!function_map_heap(function))
+		return out_of_reach(agent, qpn, errno);
 
 	struct qp_context *peer = qp_at(function, index);
 

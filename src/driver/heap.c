@@ -6,6 +6,7 @@
 #include "base/explain.h"
 #include "base/sys.h"
 #include "base/units.h"
+#include "device/revoke.h"
 
 #include <errno.h>
 #include <string.h>
@@ -72,6 +73,8 @@ static uint64_t take_unused(struct function *function, unsigned shift)
 	    !function_bytes(function, address, bit(shift)))
 		return 0;
 	heap->used = address + bit(shift) - HEAP_START;
+	if (log2_up(address + bit(shift)) > log2_up(end))
+		function_changed(function); /* see function_map_heap() */
 	for (; end < address; end += end & -end)
 		push(function, (unsigned)__builtin_ctzll(end), end);
 	return address;

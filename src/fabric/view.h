@@ -50,6 +50,16 @@ static inline struct control_page *control_of(const struct function *function)
 /* The bytes at an offset in the function; NULL if there are none. */
 void *function_bytes(struct function *function, uint64_t address, uint64_t length);
 
+/* Maps as far as the function's heap reaches, so that no good address leads function_at() astray. The
+ * heap advances the epoch when it may have outgrown a mapping. False with errno set. */
+static inline bool function_map_heap(struct function *function)
+{
+	uint64_t used = __atomic_load_n(&control_of(function)->heap.used, __ATOMIC_RELAXED);
+	uint64_t end = HEAP_START + MIN(used, FUNCTION_BYTES - HEAP_START);
+
+	return likely(end <= load_acquire(&function->mapped_bytes)) || function_bytes(function, 0, end);
+}
+
 enum { FUNCTION_AT_MAX_BYTES = 1 << 17 };
 
 void *function_at_slowly(struct function *function, uint64_t address, uint64_t length);

@@ -159,6 +159,53 @@ TEST(contexts_that_are_gone_do_not_use_up_a_limited_address_space)
 	}
 }
 
+/* Leaves this process `bytes` more of address space, and the daemon as much as it had. */
+static void limit_growth(size_t bytes)
+{
+	if (SANITIZED)
+		test_skip("sanitizers need terabytes of address space");
+	assert_ok(setrlimit(
+		RLIMIT_AS, &(struct rlimit){status_field(getpid(), "VmSize:") * KIB + bytes, RLIM_INFINITY}));
+}
+
+enum { HUGE_CQ = 1 << 21, HUGE_CQS_PAST_A_GIGABYTE = 4 };
+
+TEST(a_program_that_runs_out_of_memory_is_refused_and_carries_on)
+{
+	struct pair p = pair_open(OPTIONS(.bytes = ROOM));
+
+	expect_working(p.a, p.b);
+	limit_growth(256 * MIB);
+	expect_not_created(try_open_device(), ENOMEM);
+	for (int i = 0; ibv_create_cq(p.a->context, HUGE_CQ, NULL, NULL, 0); i++)
+		assert_true(i < HUGE_CQS_PAST_A_GIGABYTE);
+	assert_int_equal(errno, ENOMEM);
+	expect_new_reason();
+	expect_transfers_both_ways(p);
+}
+
+static void move_queues_far_up(struct endpoint *ep, void *data)
+{
+	(void)data;
+	for (int i = 0; i < HUGE_CQS_PAST_A_GIGABYTE; i++)
+		must(ibv_create_cq(ep->context, HUGE_CQ, NULL, NULL, 0));
+	assert_ok(ibv_resize_cq(ep->recv_cq, HUGE_CQ));
+}
+
+TEST(a_program_that_cannot_map_all_of_its_peer_says_so_and_loses_nothing)
+{
+	struct pair p = pair_open(OPTIONS());
+
+	expect_working(p.a, p.b);
+	limit_growth(256 * MIB);
+	endpoint_call(p.b, move_queues_far_up, NULL, 0);
+	post_recv(p.b, .id = 1, .length = 8);
+	post(p.a, IBV_WR_SEND, .id = 2, .length = 8);
+	expect_recv(p.b, 1);
+	expect_send(p.a, 2);
+	expect_reason("cannot map peer QP", "ulimit -v");
+}
+
 /* Takes every free descriptor, and gives the last. */
 static int use_up_descriptors(void)
 {
