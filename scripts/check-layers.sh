@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../src"
 
-layers=(base abi fabric device wire driver cm provider preload daemon cli) # from the bottom up
+layers=(base abi fabric device wire driver cm provider tools preload daemon cli) # from the bottom up
 
 status=0
 for folder in */; do

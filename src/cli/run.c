@@ -1,7 +1,9 @@
 /* `verbena run`: becomes the user's command, so its signals, streams and exit status are its own. */
 #include "base/explain.h"
+#include "base/settings.h"
 #include "cli/command.h"
 #include "cli/environment.h"
+#include "cli/supervise.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -36,7 +38,7 @@ static int run(char **operands)
 		complain("run needs a command, as in `verbena run ibv_devinfo`");
 		return EXIT_USAGE;
 	}
-	if (!environment_prepare())
+	if (!environment_prepare() || (settings()->tools.check && !supervise()))
 		return EXIT_FAILURE;
 	execvp(name, operands);
 

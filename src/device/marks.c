@@ -93,16 +93,17 @@ bool hold_expire(struct requester *requester)
 	return true;
 }
 
-void hold_release(struct agent *agent, struct function *function, struct qp_context *qp)
+bool hold_release(struct agent *agent, struct function *function, struct qp_context *qp)
 {
 	struct requester *requester = &qp->requester;
 
 	requester_acquire(agent, qp);
 	if (!load_acquire(&requester->handed_over) || requester->stall != STALL_HELD) {
 		shared_unlock(&requester->lock);
-		return;
+		return false;
 	}
 	requester->impatience -= requester->impatience != 0;
 	end_hold(requester);
 	requester_release(agent, function, qp);
+	return true;
 }

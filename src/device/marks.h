@@ -21,5 +21,5 @@ void hold_begin(struct requester *requester);
 /* For the requester of a held WQE: ends the hold if its time is up. */
 bool hold_expire(struct requester *requester);
 
-/* For anyone: ends the QP's hold, and runs it until it stalls again. */
-void hold_release(struct agent *agent, struct function *function, struct qp_context *qp);
+/* For anyone: ends the QP's hold, and runs it until it stalls again. False if it had none. */
+bool hold_release(struct agent *agent, struct function *function, struct qp_context *qp);

@@ -1,4 +1,4 @@
-/* The daemon is a grandchild. The process in between shares our memory, so nothing is copied and no fork
+/* The new program is a grandchild. The process in between shares our memory, so nothing is copied and no fork
  * handler runs, and it has no exit signal, so the program's SIGCHLD handler and wait() never see it. */
 #include "fabric/spawn.h"
 
@@ -25,19 +25,19 @@ static const char *const inherited[] = {
 
 struct launch {
 	char stack[256 << 10];
-	char path[PATH_MAX];
+	char *const *arguments;
 	char *environment[ARRAY_SIZE(inherited) + 1];
 	posix_spawn_file_actions_t actions;
 	posix_spawnattr_t attributes;
 	int error;
 };
 
-static void find_daemon(struct launch *launch)
+static void find_daemon(char path[PATH_MAX])
 {
 	Dl_info library;
 	const char *file = dladdr(inherited, &library) ? library.dli_fname : "";
 
-	snprintf(launch->path, sizeof(launch->path), "%.*sverbenad", (int)(basename(file) - file), file);
+	snprintf(path, PATH_MAX, "%.*sverbenad", (int)(basename(file) - file), file);
 }
 
 static void choose_environment(struct launch *launch)
@@ -69,11 +69,10 @@ static void detach(posix_spawnattr_t *attributes)
 static int go_between(void *argument)
 {
 	struct launch *launch = argument;
-	char *arguments[] = {launch->path, (char *)settings()->fabric, NULL};
 	pid_t pid;
 
-	launch->error = posix_spawn(&pid, launch->path, &launch->actions, &launch->attributes, arguments,
-				    launch->environment);
+	launch->error = posix_spawnp(&pid, launch->arguments[0], &launch->actions, &launch->attributes,
+				     launch->arguments, launch->environment);
 	return 0;
 }
 
@@ -96,26 +95,36 @@ static int run_go_between(struct launch *launch)
 	return launch->error;
 }
 
-int spawn_daemon(int listener)
+int spawn_unseen(char *const arguments[], int fd, int its_fd)
 {
 	struct launch *launch = sys_reserve(sizeof(*launch));
 
 	if (!launch)
-		return refuse(ENOMEM, "cannot start the daemon: %m");
-	find_daemon(launch);
+		return ENOMEM;
+	launch->arguments = arguments;
 	choose_environment(launch);
 	posix_spawnattr_init(&launch->attributes);
 	detach(&launch->attributes);
 	posix_spawn_file_actions_init(&launch->actions);
 
-	int error = posix_spawn_file_actions_adddup2(&launch->actions, listener, DAEMON_LISTENER_FD);
+	int error = posix_spawn_file_actions_adddup2(&launch->actions, fd, its_fd);
 
 	if (!error)
 		error = run_go_between(launch);
-	if (error)
-		explain("cannot start the daemon %s: %s", launch->path, strerror(error));
 	posix_spawn_file_actions_destroy(&launch->actions);
 	posix_spawnattr_destroy(&launch->attributes);
 	sys_munmap(launch, sizeof(*launch));
 	return error;
+}
+
+int spawn_daemon(int listener)
+{
+	char path[PATH_MAX];
+
+	find_daemon(path);
+
+	int error = spawn_unseen((char *[]){path, (char *)settings()->fabric, NULL}, listener,
+				 DAEMON_LISTENER_FD);
+
+	return error ? refuse(error, "cannot start the daemon %s: %s", path, strerror(error)) : 0;
 }

@@ -3,10 +3,11 @@
 #include "driver/qp_rules.h"
 #include "fabric/gids.h"
 #include "provider/queues.h"
+#include "provider/verbs.h"
 
 #include <stdlib.h>
 
-struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+struct ibv_ah *provider_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
 	struct ah *ah = object_alloc(sizeof(*ah));
 	int error = ah ? route_from_attr(attr, &ah->route) : ENOMEM;
@@ -21,7 +22,7 @@ struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 	return &ah->verbs;
 }
 
-int ibv_destroy_ah(struct ibv_ah *verbs)
+int provider_destroy_ah(struct ibv_ah *verbs)
 {
 	pd_release(verbs->pd);
 	free(container_of(verbs, struct ah, verbs));
@@ -71,10 +72,11 @@ int ibv_init_ah_from_wc(struct ibv_context *context, uint8_t port, struct ibv_wc
 	return verb_status(reply_address(port, wc, grh, attr)) ? -1 : 0;
 }
 
-struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh, uint8_t port)
+struct ibv_ah *provider_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *wc, struct ibv_grh *grh,
+					  uint8_t port)
 {
 	struct ibv_ah_attr attr;
 	int error = reply_address(port, wc, grh, &attr);
 
-	return error ? verb_failed(error) : ibv_create_ah(pd, &attr);
+	return error ? verb_failed(error) : provider_create_ah(pd, &attr);
 }

@@ -3,6 +3,7 @@
 #include "device/eq.h"
 #include "device/reason.h"
 #include "provider/events.h"
+#include "provider/verbs.h"
 
 #include <poll.h>
 
@@ -43,7 +44,7 @@ void acknowledge(pthread_mutex_t *mutex, pthread_cond_t *cond, uint32_t *acknowl
 	pthread_mutex_unlock(mutex);
 }
 
-static enum event_subject subject_of(unsigned type)
+enum event_subject subject_of(unsigned type)
 {
 	switch (type) {
 	case IBV_EVENT_CQ_ERR:
@@ -133,7 +134,7 @@ static int report_lost_daemon(struct context *context, struct ibv_async_event *e
 	return 0;
 }
 
-int ibv_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
+int provider_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event)
 {
 	struct context *context = to_context(verbs);
 	union eqe entry;

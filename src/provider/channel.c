@@ -4,6 +4,7 @@
 #include "driver/eq.h"
 #include "fabric/descriptors.h"
 #include "provider/events.h"
+#include "provider/verbs.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,7 +28,7 @@ static int open_channel(struct function *function, struct channel *channel)
 	return error;
 }
 
-struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
+struct ibv_comp_channel *provider_create_comp_channel(struct ibv_context *context)
 {
 	struct channel *channel = object_alloc(sizeof(*channel));
 	int error = channel ? open_channel(function_of(context), channel) : ENOMEM;
@@ -41,7 +42,7 @@ struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *context)
 	return &channel->verbs;
 }
 
-int ibv_destroy_comp_channel(struct ibv_comp_channel *verbs)
+int provider_destroy_comp_channel(struct ibv_comp_channel *verbs)
 {
 	struct channel *channel = to_channel(verbs);
 	int users = __atomic_load_n(&verbs->refcnt, __ATOMIC_RELAXED);
@@ -63,7 +64,7 @@ static int report_lost_daemon(const struct ibv_comp_channel *verbs)
 	return -1;
 }
 
-int ibv_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq_out, void **cq_context)
+int provider_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq_out, void **cq_context)
 {
 	struct channel *channel = to_channel(verbs);
 	struct context *context = to_context(verbs->context);

@@ -7,6 +7,7 @@
 #include "driver/eq.h"
 #include "driver/uar.h"
 #include "provider/observer.h"
+#include "provider/verbs.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -42,7 +43,7 @@ int check_context(const struct ibv_context *expected, const struct ibv_context *
 	return found == expected ? 0 : refuse(EINVAL, "the %s belongs to another device context", object);
 }
 
-struct ibv_device **ibv_get_device_list(int *count)
+struct ibv_device **provider_get_device_list(int *count)
 {
 	struct ibv_device **list = object_alloc(2 * sizeof(struct ibv_device *));
 
@@ -159,7 +160,7 @@ static struct ibv_context *create_context(int imported_fd)
 	return &context->verbs.context;
 }
 
-struct ibv_context *ibv_open_device(struct ibv_device *verbs)
+struct ibv_context *provider_open_device(struct ibv_device *verbs)
 {
 	if (verbs != &device.verbs)
 		return verb_failed(refuse(
@@ -167,7 +168,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *verbs)
 	return create_context(-1);
 }
 
-struct ibv_context *ibv_import_device(int cmd_fd)
+struct ibv_context *provider_import_device(int cmd_fd)
 {
 	if (fcntl(cmd_fd, F_GETFD) < 0)
 		return verb_failed(refuse(
@@ -176,7 +177,7 @@ struct ibv_context *ibv_import_device(int cmd_fd)
 }
 
 /* The function's objects stay for as long as anyone holds it: a forked child, or an importer. */
-int ibv_close_device(struct ibv_context *verbs)
+int provider_close_device(struct ibv_context *verbs)
 {
 	struct context *context = to_context(verbs);
 	struct message probe = {.call = CALL_PROBE_FUNCTION, .function = load_relaxed(&context->control->id)};

@@ -2,6 +2,7 @@
 #include "driver/cq.h"
 
 #include "provider/events.h"
+#include "provider/verbs.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -89,8 +90,8 @@ static struct ibv_cq_ex *create_cq_ex(struct ibv_context *verbs, struct ibv_cq_i
 	return &cq->extended;
 }
 
-struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
-			     struct ibv_comp_channel *channel, int comp_vector)
+struct ibv_cq *provider_create_cq(struct ibv_context *context, int cqe, void *cq_context,
+				  struct ibv_comp_channel *channel, int comp_vector)
 {
 	struct ibv_cq_init_attr_ex attr = {.cqe = (uint32_t)cqe,
 					   .cq_context = cq_context,
@@ -100,7 +101,7 @@ struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_cont
 	return ibv_cq_ex_to_cq(create_cq_ex(context, &attr));
 }
 
-int ibv_resize_cq(struct ibv_cq *verbs, int cqe)
+int provider_resize_cq(struct ibv_cq *verbs, int cqe)
 {
 	struct cq *cq = to_cq(verbs);
 
@@ -115,7 +116,7 @@ int ibv_resize_cq(struct ibv_cq *verbs, int cqe)
 	return verb_status(error);
 }
 
-int ibv_destroy_cq(struct ibv_cq *verbs)
+int provider_destroy_cq(struct ibv_cq *verbs)
 {
 	struct cq *cq = to_cq(verbs);
 	struct context *context = to_context(verbs->context);

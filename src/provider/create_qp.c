@@ -2,6 +2,7 @@
 #include "device/opcodes.h"
 #include "device/srq.h"
 #include "driver/qp.h"
+#include "provider/verbs.h"
 #include "provider/xrc.h"
 
 #include <inttypes.h>
@@ -177,7 +178,7 @@ static struct ibv_qp *create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init
 	return &qp->verbs;
 }
 
-struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+struct ibv_qp *provider_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 {
 	struct ibv_qp_init_attr_ex extended = {.comp_mask = IBV_QP_INIT_ATTR_PD, .pd = pd};
 

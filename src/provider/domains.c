@@ -2,6 +2,7 @@
 #include "base/explain.h"
 #include "driver/pd.h"
 #include "provider/context.h"
+#include "provider/verbs.h"
 
 #include <stdlib.h>
 
@@ -60,7 +61,7 @@ static struct ibv_pd *finish_pd(struct ibv_context *context, struct pd *pd, int 
 	return &pd->verbs;
 }
 
-struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+struct ibv_pd *provider_alloc_pd(struct ibv_context *context)
 {
 	struct pd *pd = object_alloc(sizeof(*pd));
 
@@ -93,7 +94,7 @@ static int release_parent_domain(struct pd *parent)
 	return 0;
 }
 
-int ibv_dealloc_pd(struct ibv_pd *verbs)
+int provider_dealloc_pd(struct ibv_pd *verbs)
 {
 	struct pd *pd = to_pd(verbs);
 	int error = pd->is_parent_domain ? release_parent_domain(pd)

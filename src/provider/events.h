@@ -5,6 +5,8 @@
 
 enum event_subject { ABOUT_DEVICE, ABOUT_QP, ABOUT_XRC_QP, ABOUT_CQ, ABOUT_SRQ };
 
+enum event_subject subject_of(unsigned type);
+
 /* Takes back the object's asynchronous events that the program has not seen. Needs the context's mutex,
  * under which the caller also takes the object out of its map. */
 void async_events_withdraw(struct context *context, enum event_subject subject, uint32_t index);

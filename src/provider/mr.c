@@ -3,11 +3,9 @@
 
 #include "base/explain.h"
 #include "driver/mr.h"
+#include "provider/verbs.h"
 
 #include <stdlib.h>
-
-#undef ibv_reg_mr
-#undef ibv_reg_mr_iova
 
 static struct ibv_mr *new_mr(struct ibv_pd *pd, uint32_t index, void *address)
 {
@@ -40,23 +38,13 @@ struct ibv_mr *mr_adopt(struct ibv_pd *pd, uint32_t index, void *address)
 	return mr;
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
+struct ibv_mr *provider_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, unsigned access)
 {
 	struct mr_request request = {pd->handle, access, (uintptr_t)addr, length, iova};
 	uint32_t index;
 	int error = mr_register(function_of(pd->context), request, &index);
 
 	return error ? verb_failed(error) : mr_adopt(pd, index, addr);
-}
-
-struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova, int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, iova, access);
-}
-
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
-{
-	return ibv_reg_mr_iova2(pd, addr, length, (uintptr_t)addr, access);
 }
 
 static struct ibv_mr *alloc_null_mr(struct ibv_pd *pd)
@@ -78,7 +66,7 @@ static int check_registered(const struct ibv_mr *mr)
 	return 0;
 }
 
-int ibv_dereg_mr(struct ibv_mr *mr)
+int provider_dereg_mr(struct ibv_mr *mr)
 {
 	int error = check_registered(mr);
 
@@ -113,7 +101,7 @@ static int check_rereg(const struct ibv_mr *mr, int flags, const struct ibv_pd *
 	return check_registered(mr);
 }
 
-int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
+int provider_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access)
 {
 	if (verb_status(check_rereg(mr, flags, pd, addr, length, access)))
 		return IBV_REREG_MR_ERR_INPUT;

@@ -5,6 +5,7 @@
 #include "driver/multicast.h"
 #include "driver/qp_modify.h"
 #include "provider/events.h"
+#include "provider/verbs.h"
 #include "provider/xrc.h"
 
 #include <stdlib.h>
@@ -75,7 +76,7 @@ static void empty_queues(struct qp *qp, bool quiet)
 	}
 }
 
-int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
+int provider_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 {
 	struct qp *qp = to_qp(verbs);
 	bool quiet = true;
@@ -94,7 +95,8 @@ int ibv_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask)
 	return verb_status(error);
 }
 
-int ibv_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask, struct ibv_qp_init_attr *init_attr)
+int provider_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attr, int mask,
+		      struct ibv_qp_init_attr *init_attr)
 {
 	struct qp *qp = to_qp(verbs);
 
@@ -115,7 +117,7 @@ static void destroy(struct qp *qp)
 
 	store_relaxed(&context->probing, !qp->was_modified);
 	if (qp->was_modified)
-		ibv_modify_qp(verbs, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE);
+		provider_modify_qp(verbs, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE);
 	pthread_mutex_lock(&verbs->context->mutex);
 	context->objects->qp[verbs->handle] = NULL;
 	async_events_withdraw(context, ABOUT_QP, verbs->handle);
@@ -128,7 +130,7 @@ static void destroy(struct qp *qp)
 	pd_release(verbs->pd);
 }
 
-int ibv_destroy_qp(struct ibv_qp *verbs)
+int provider_destroy_qp(struct ibv_qp *verbs)
 {
 	struct qp *qp = to_qp(verbs);
 	uint32_t groups = load_relaxed(&qp->shared->multicast_groups);
@@ -147,7 +149,7 @@ int ibv_destroy_qp(struct ibv_qp *verbs)
 	return 0;
 }
 
-int ibv_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+int provider_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
 {
 	struct qp *qp = to_qp(verbs);
 
@@ -160,7 +162,7 @@ int ibv_attach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t li
 	return verb_status(error);
 }
 
-int ibv_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
+int provider_detach_mcast(struct ibv_qp *verbs, const union ibv_gid *gid, uint16_t lid)
 {
 	(void)lid;
 	pthread_mutex_lock(&verbs->mutex);

@@ -4,6 +4,7 @@
 #include "base/sys.h"
 #include "fabric/gids.h"
 #include "provider/context.h"
+#include "provider/verbs.h"
 
 #include <endian.h>
 #include <limits.h>
@@ -28,7 +29,7 @@ static void give(void *theirs, size_t their_bytes, const void *ours, size_t our_
 	memcpy(theirs, ours, MIN(their_bytes, our_bytes));
 }
 
-int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
+int provider_query_device(struct ibv_context *context, struct ibv_device_attr *attr)
 {
 	(void)context;
 	*attr = (struct ibv_device_attr){
@@ -86,7 +87,7 @@ static int query_device_ex(struct ibv_context *context, const struct ibv_query_d
 	if (input && input->comp_mask)
 		return verb_status(refuse(EINVAL, "ibv_query_device_ex's comp_mask must be 0, not %#x",
 					  input->comp_mask));
-	ibv_query_device(context, &ours.orig_attr);
+	provider_query_device(context, &ours.orig_attr);
 	ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
 	give(attr, attr_bytes, &ours, sizeof(ours));
 	return 0;
@@ -138,7 +139,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 }
 
 /* Programs that call the export may have the oldest form of the structure. */
-int ibv_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
+int provider_query_port(struct ibv_context *context, uint8_t port, struct _compat_ibv_port_attr *attr)
 {
 	return query_port(context, port, (struct ibv_port_attr *)attr,
 			  offsetof(struct ibv_port_attr, port_cap_flags2));
@@ -163,7 +164,7 @@ static int check_entry(uint32_t port, const char *table, int64_t index, int leng
 	return 0;
 }
 
-int ibv_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid)
+int provider_query_gid(struct ibv_context *context, uint8_t port, int index, union ibv_gid *gid)
 {
 	(void)context;
 	if (check_entry(port, "GID", index, MAX_GIDS))
@@ -225,7 +226,7 @@ ssize_t _ibv_query_gid_table(struct ibv_context *context, struct ibv_gid_entry *
 	return (ssize_t)count;
 }
 
-int ibv_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pkey)
+int provider_query_pkey(struct ibv_context *context, uint8_t port, int index, __be16 *pkey)
 {
 	(void)context;
 	if (check_entry(port, "P_Key", index, 1))
@@ -250,6 +251,6 @@ void install_query_verbs(struct verbs_context *verbs)
 	verbs->query_device_ex = query_device_ex;
 	verbs->query_port = query_port;
 	verbs->query_rt_values = query_rt_values;
-	verbs->context.ops._compat_query_device = ibv_query_device;
-	verbs->context.ops._compat_query_port = ibv_query_port;
+	verbs->context.ops._compat_query_device = provider_query_device;
+	verbs->context.ops._compat_query_port = provider_query_port;
 }

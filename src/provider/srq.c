@@ -3,6 +3,7 @@
 
 #include "device/srq.h"
 #include "provider/events.h"
+#include "provider/verbs.h"
 #include "provider/xrc.h"
 
 #include <stdlib.h>
@@ -87,7 +88,7 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *verbs, struct ibv_srq_i
 	return &srq->verbs;
 }
 
-struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+struct ibv_srq *provider_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
 {
 	struct ibv_srq_init_attr_ex extended = {.srq_context = attr->srq_context,
 						.attr = attr->attr,
@@ -99,7 +100,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr
 	return srq;
 }
 
-int ibv_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr)
+int provider_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr)
 {
 	const struct srq *srq = to_srq(verbs);
 
@@ -108,7 +109,7 @@ int ibv_query_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr)
 	return 0;
 }
 
-int ibv_modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask)
+int provider_modify_srq(struct ibv_srq *verbs, struct ibv_srq_attr *attr, int mask)
 {
 	struct srq_context *shared = to_srq(verbs)->shared;
 	uint32_t depth = bit(shared->wqes.depth_shift);
@@ -145,7 +146,7 @@ static void leave_xrc_domain(struct srq *srq)
 	atomic_fetch_sub(&to_xrc_domain(srq->xrc_domain)->users, 1);
 }
 
-int ibv_destroy_srq(struct ibv_srq *verbs)
+int provider_destroy_srq(struct ibv_srq *verbs)
 {
 	struct srq *srq = to_srq(verbs);
 	struct context *context = to_context(verbs->context);
