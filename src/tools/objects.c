@@ -41,7 +41,7 @@ static void *books; /* a tree of struct object */
 #define NAMED(format, ...) \
 	(snprintf(name.text, sizeof(name.text), "%s" format, kinds[kind].noun, ##__VA_ARGS__), name)
 
-/* The numbers are those that explanations and `verbena status` use. */
+/* The numbers are descriptors, or those that explanations and `verbena status` use. */
 struct object_name object_name(enum object_kind kind, const void *object)
 {
 	struct object_name name = {"NULL"};
@@ -52,7 +52,7 @@ struct object_name object_name(enum object_kind kind, const void *object)
 	case OBJECT_DEVICE_LIST:
 		return (struct object_name){"[" DEVICE_NAME "]"};
 	case OBJECT_CONTEXT:
-		return NAMED(" %u", load_relaxed(&function_of((struct ibv_context *)object)->id));
+		return NAMED(" fd %d", FIELD_OF(ibv_context, cmd_fd));
 	case OBJECT_PD:
 		return NAMED(" %u", FIELD_OF(ibv_pd, handle));
 	case OBJECT_MR:
