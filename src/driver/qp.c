@@ -38,7 +38,7 @@ static struct ring ring_of(uint32_t depth, uint64_t entry_bytes)
 	return (struct ring){.depth_shift = log2_up(depth), .stride_shift = log2_up(entry_bytes)};
 }
 
-static void size_rings(struct qp_context *qp)
+static void size_rings(struct qp_context *qp, const struct qp_plan *plan)
 {
 	const struct ibv_qp_cap *cap = &qp->attr.cap;
 	uint32_t extra_sges = cap->max_send_sge - MIN(cap->max_send_sge, segments_in_wqe(qp->type));
@@ -47,8 +47,9 @@ static void size_rings(struct qp_context *qp)
 
 	qp->sq = ring_of(cap->max_send_wr, sizeof(struct send_wqe));
 	qp->sges = ring_of(cap->max_send_wr, MAX(extra_sges * sizeof(struct data_segment), extra_inline));
-	/* Twice as long, so that the WQE being posted never shares a cache line with the next to be taken. */
-	qp->rq = ring_of(2 * cap->max_recv_wr, cap->max_recv_sge * sizeof(struct data_segment));
+	qp->rq = ring_of(cap->max_recv_wr, cap->max_recv_sge * sizeof(struct data_segment));
+	if (cap->max_recv_wr)
+		qp->rq.depth_shift = receive_ring_shift(plan->cap.max_recv_wr, cap->max_recv_wr);
 }
 
 /* False if the QP has no buffer. */
@@ -81,7 +82,7 @@ static int build(struct function *function, const struct qp_plan *plan, struct q
 	qp->srq = plan->srq;
 	qp->async_eq = plan->async_eq;
 	qp->attr.cap = real_capacities(plan);
-	size_rings(qp);
+	size_rings(qp, plan);
 	error = slot_number(function, NUMBER_QP, index, &qp->qpn);
 	if (!error && list_rings(qp, rings))
 		error = mtr_create_rings(function, BUF_WQE, rings, QP_REGIONS);

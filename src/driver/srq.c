@@ -15,11 +15,11 @@ static int create_rings(struct function *function, struct srq_context *srq, stru
 	/* As in hip08, a slot is kept for the end of the list; the longest list needs none. */
 	unsigned slots_shift = log2_up(MIN(attr->max_sge + 1, MAX_SGES));
 
-	/* What is being posted must not share a cache line with what is taken next: so a WQE has a line of
-	 * its own, and the index queue is twice as long as it can be full. */
+	/* WQEs are posted and taken in any order, so each has a cache line of its own. */
 	srq->wqes = (struct ring){.depth_shift = depth_shift,
 				  .stride_shift = MAX(slots_shift + SEGMENT_SHIFT, log2_up(CACHE_LINE))};
-	srq->indices = (struct ring){.depth_shift = depth_shift + 1, .stride_shift = SRQ_INDEX_SHIFT};
+	srq->indices = (struct ring){.depth_shift = receive_ring_shift(attr->max_wr, bit(depth_shift)),
+				     .stride_shift = SRQ_INDEX_SHIFT};
 
 	int error = mtr_create_rings(function, BUF_SRQ, (struct ring *[]){&srq->wqes}, 1);
 
