@@ -88,6 +88,7 @@ struct directory {
 	uint64_t instance; /* random: tells one daemon from the next */
 	uint32_t daemon_space;
 	_Atomic uint32_t space_limit, agent_limit, function_limit, multicast_limit; /* high-water marks */
+	atomic_bool port_down; /* by `verbena inject`: nothing is sent or received */
 	struct gid_entry gids[MAX_GIDS];
 
 	/* The needs-wakeup flag: the daemon will look at `functions_with_work` by this time unasked. */

@@ -65,6 +65,7 @@ struct control_page {
 	_Atomic uint32_t last_reason;
 
 	OWN_LINE shared_lock driver_lock;
+	atomic_bool failed; /* by `verbena inject`: its objects can only be destroyed */
 	struct slot_pool pools[TABLES];
 	struct heap heap;
 };

@@ -15,6 +15,7 @@ struct command_flag {
 struct command {
 	const char *name;
 	const char *operands; /* for the usage line; NULL if it takes none */
+	bool runs_program;    /* its options end at the first operand */
 	const char *summary;
 	struct command_flag flags[MAX_COMMAND_FLAGS];
 	/* Returns the exit status. The options are already checked and applied, so settings() has them. */
@@ -26,3 +27,5 @@ extern const struct command env_command;
 extern const struct command doctor_command;
 extern const struct command settings_command;
 extern const struct command status_command;
+extern const struct command top_command;
+extern const struct command inject_command;

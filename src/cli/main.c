@@ -8,12 +8,8 @@
 #include <string.h>
 
 static const struct command *const commands[] = {
-	&run_command,
-	&env_command,
-	&status_command,
-	&settings_command,
-	&doctor_command,
-	NULL,
+	&run_command,    &env_command,      &status_command, &top_command,
+	&inject_command, &settings_command, &doctor_command, NULL,
 };
 
 static int print_overview(void)

@@ -32,6 +32,7 @@ static const struct option short_options[] = {
 };
 
 enum {
+	OPERAND = 1,
 	SHORTHANDS = ARRAY_SIZE(shorthands),
 	OPTION_FIRST_SHORTHAND = 256,
 	OPTION_FIRST_FLAG = OPTION_FIRST_SHORTHAND + SHORTHANDS,
@@ -138,24 +139,28 @@ static void list_options(const struct command *command, struct option *option)
 enum options_outcome options_apply(const struct command *command, int argc, char **argv, char ***operands)
 {
 	struct option options[MAX_OPTIONS + 1] = {0};
+	int operand_count = 0;
 
 	list_options(command, options);
 	for (;;) {
 		const char *word = argv[optind];
-		/* '+' stops at the first operand: what follows belongs to the user's command. */
-		int option = getopt_long(argc, argv, "+:o:qh", options, NULL);
+		/* '+' stops at the first operand, and '-' gives each one in its turn. */
+		int option =
+			getopt_long(argc, argv, command->runs_program ? "+:o:qh" : "-:o:qh", options, NULL);
 
 		if (option == -1)
 			break;
 		if (option == 'h')
 			return OPTIONS_HELP;
-		if (!apply_option(command, option, word))
+		if (option == OPERAND)
+			argv[operand_count++] = optarg;
+		else if (!apply_option(command, option, word))
 			return OPTIONS_INVALID;
 	}
 	if (settings_error()) {
 		complain("%s", settings_error());
 		return OPTIONS_INVALID;
 	}
-	*operands = argv + optind;
+	*operands = memmove(argv + optind - operand_count, argv, operand_count * sizeof(*argv));
 	return OPTIONS_VALID;
 }

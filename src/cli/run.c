@@ -55,6 +55,7 @@ static int run(char **operands)
 const struct command run_command = {
 	.name = "run",
 	.operands = "[--] COMMAND [ARGUMENT]...",
+	.runs_program = true,
 	.summary = "Run a command with the RDMA device verbena0 present",
 	.run = run,
 };

@@ -1,7 +1,7 @@
 /* `verbena status`: the fabric's counters, and each process with its contexts. It starts no daemon. */
-#include "base/explain.h"
 #include "base/settings.h"
 #include "cli/command.h"
+#include "cli/fabric_tour.h"
 #include "cli/status_objects.h"
 #include "cm/address.h"
 #include "cm/session.h"
@@ -46,15 +46,10 @@ static json_t *sum_counters(bool running)
 /* The next function, from `*slot` on, that a space has opened. */
 static struct function *next_function(uint32_t space, uint32_t *slot)
 {
-	while (*slot < used(&directory->function_limit, MAX_FUNCTIONS)) {
-		struct function_slot *entry = &directory->functions[(*slot)++];
-		uint32_t id = load_acquire(&entry->id);
-		bool is_owner = space == NO_SPACE ? !space_alive(entry->creator) : entry->creator == space;
-		struct function *function = id && is_owner ? function_find(id) : NULL;
-
-		if (function)
+	for (struct function *function; (function = tour_next_function(slot));)
+		if (space == NO_SPACE ? !space_alive(tour_creator(function))
+				      : tour_creator(function) == space)
 			return function;
-	}
 	return NULL;
 }
 
@@ -108,13 +103,11 @@ static void show_listeners(struct outline *outline)
 static int show_status(char **operands)
 {
 	struct outline outline = {.json = json};
-	int error = fabric_join_existing();
+	int error = tour_join();
 
 	(void)operands;
-	if (error && error != ENOENT) {
-		complain("cannot reach the fabric '%s': %s", settings()->fabric, fabric_strerror(error));
+	if (error && error != ENOENT)
 		return EXIT_FAILURE;
-	}
 	outline_open(&outline, "device " DEVICE_NAME,
 		     json_pack("{ss sb so}", "fabric", settings()->fabric, "running", !error, "counters",
 			       sum_counters(!error)),

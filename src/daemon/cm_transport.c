@@ -1,6 +1,7 @@
 /* Datagrams within the host wait in a queue, so that the state machine is never entered twice. */
 #include "daemon/cm_transport.h"
 
+#include "base/order.h"
 #include "base/sys.h"
 #include "daemon/loop.h"
 #include "fabric/gids.h"
@@ -48,7 +49,9 @@ void cm_transport_settle(void)
 
 	while (next_ns = connections_tick(), (datagram = STAILQ_FIRST(&waiting))) {
 		STAILQ_REMOVE_HEAD(&waiting, link);
-		connections_receive(&datagram->source, &datagram->destination, datagram->mad, MAD_BYTES);
+		if (!load_relaxed(&directory->port_down))
+			connections_receive(&datagram->source, &datagram->destination, datagram->mad,
+					    MAD_BYTES);
 		free(datagram);
 	}
 	if (next_ns == UINT64_MAX)

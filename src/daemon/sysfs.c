@@ -1,6 +1,7 @@
 #include "daemon/sysfs.h"
 
 #include "base/explain.h"
+#include "base/order.h"
 #include "fabric/gids.h"
 
 #include <errno.h>
@@ -29,8 +30,6 @@ static const struct {
 	{DEVICE "/hw_rev", "0x0"},
 	{DEVICE "/board_id", "verbena"},
 	{DEVICE "/device/numa_node", "-1"},
-	{PORT "/state", "4: ACTIVE"},
-	{PORT "/phys_state", "5: LinkUp"},
 	{PORT "/link_layer", "Ethernet"},
 	{PORT "/rate", "100 Gb/sec (4X EDR)"},
 	{PORT "/cap_mask", "0x04010000"},
@@ -57,6 +56,7 @@ static const struct {
 static char folder[sizeof(((struct message *)0)->arguments)];
 static int folder_fd = -1; /* locked for as long as this daemon lives */
 static struct gid_entry shown[MAX_GIDS];
+static bool shown_down;
 static bool out_of_room;
 
 struct path {
@@ -133,6 +133,13 @@ static void show_gid(int index)
 	shown[index] = *entry;
 }
 
+static void show_port_state(void)
+{
+	shown_down = load_relaxed(&directory->port_down);
+	put_file(path_of(PORT "/state"), shown_down ? "1: DOWN" : "4: ACTIVE");
+	put_file(path_of(PORT "/phys_state"), shown_down ? "3: Disabled" : "5: LinkUp");
+}
+
 static void fill_folder(void)
 {
 	uint64_t guid = htobe64(DEVICE_GUID);
@@ -147,6 +154,7 @@ static void fill_folder(void)
 	put_file(path_of(DEVICE "/sys_image_guid"), in_groups(&guid, sizeof(guid)).text);
 	for (int i = 0; i < MAX_GIDS; i++)
 		show_gid(i);
+	show_port_state();
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
@@ -230,6 +238,8 @@ int serve_sysfs(struct request *request)
 		if (!gid_equal(&shown[i].gid, &directory->gids[i].gid) ||
 		    strncmp(shown[i].ifname, directory->gids[i].ifname, IF_NAMESIZE) != 0)
 			show_gid(i);
+	if (shown_down != load_relaxed(&directory->port_down))
+		show_port_state();
 	memcpy(request->message->arguments, folder, sizeof(folder));
 	return 0;
 }

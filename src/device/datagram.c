@@ -27,8 +27,8 @@ struct qp_context *datagram_taker(struct agent *agent, uint32_t qpn, uint32_t qk
 {
 	struct qp_context *peer = direct_enter(agent, qpn);
 
-	return peer && peer->type == IBV_QPT_UD && accepts_requests(load_acquire(&peer->state)) &&
-			       peer->attr.qkey == qkey
+	return peer && !load_relaxed(&directory->port_down) && peer->type == IBV_QPT_UD &&
+			       accepts_requests(load_acquire(&peer->state)) && peer->attr.qkey == qkey
 		       ? peer
 		       : NULL;
 }

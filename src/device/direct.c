@@ -72,6 +72,8 @@ static COLD struct qp_context *find_peer(struct agent *agent, struct qp_context 
 	struct requester *requester = &qp->requester;
 	const union ibv_gid *dgid = &qp->attr.ah_attr.grh.dgid;
 
+	if (load_relaxed(&directory->port_down))
+		return no_peer(agent, "the port is down");
 	if (gid_index_of(dgid) < 0)
 		return no_peer(agent,
 			       "GID %s is not one of this host's, and reaching other hosts needs --netdev",

@@ -92,6 +92,10 @@ int slot_alloc(struct function *function, enum table table, uint32_t *index)
 	uint32_t fresh = MAX(load_relaxed(&pool->fresh), layout->reserved);
 	bool has_fresh = fresh < layout->capacity;
 
+	if (load_relaxed(&control_of(function)->failed))
+		return refuse(
+			EIO, "the context takes no more %s after a fatal device event: open the device again",
+			layout->contents);
 	if (pool->free.first && (pool->free.length > QUARANTINE_SLOTS || !has_fresh)) {
 		*index = take_oldest(function, table, &pool->free);
 	} else if (has_fresh) {

@@ -111,6 +111,8 @@ static int apply(struct agent *agent, struct function *function, struct qp_conte
 
 	if (error)
 		return error;
+	if (load_relaxed(&control_of(function)->failed) && to != IBV_QPS_RESET && to != IBV_QPS_ERR)
+		return refuse(EIO, "QP %#x cannot be used after a fatal device event", qp->qpn);
 	if (to == IBV_QPS_RESET) {
 		*quiet = reset(function, qp);
 	} else if (to == IBV_QPS_ERR) {

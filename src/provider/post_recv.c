@@ -45,7 +45,7 @@ static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr
 	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
 		return refuse(EINVAL, "a receive has %d SGEs, but QP %#x has max_recv_sge %u", wr->num_sge,
 			      qpn, qp->rq.max_sge);
-	if (expects_full_queue(caller))
+	if (expects_full_queue(observer ? observer->call_site() : caller))
 		return ENOMEM;
 	return refuse(ENOMEM, "the receive queue of QP %#x is full: %u requests are posted or not yet polled",
 		      qpn, qp->rq.depth);

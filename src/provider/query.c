@@ -12,7 +12,7 @@
 #undef ibv_query_port
 
 /* In the port's attributes: 4 lanes of 25 Gb/s, with the link up. */
-enum { WIDTH_4X = 2, SPEED_EDR = 32, SPEED_IN_100_MBPS = 1000, PHYSICAL_LINK_UP = 5 };
+enum { WIDTH_4X = 2, SPEED_EDR = 32, SPEED_IN_100_MBPS = 1000, PHYSICAL_DISABLED = 3, PHYSICAL_LINK_UP = 5 };
 
 enum {
 	ODP_FLUSH = 1 << 6, /* these two are newer than some headers */
@@ -115,8 +115,9 @@ static int check_port(uint32_t port)
 static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr,
 		      size_t attr_bytes)
 {
+	bool down = load_relaxed(&directory->port_down);
 	struct ibv_port_attr ours = {
-		.state = IBV_PORT_ACTIVE,
+		.state = down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
 		.active_mtu = IBV_MTU_4096,
 		.gid_tbl_len = MAX_GIDS,
@@ -126,7 +127,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 		.max_vl_num = 1,
 		.active_width = WIDTH_4X,
 		.active_speed = SPEED_EDR,
-		.phys_state = PHYSICAL_LINK_UP,
+		.phys_state = down ? PHYSICAL_DISABLED : PHYSICAL_LINK_UP,
 		.link_layer = IBV_LINK_LAYER_ETHERNET,
 		.flags = IBV_QPF_GRH_REQUIRED,
 	};
