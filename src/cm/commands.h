@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cm/id.h"
+#include "cm/session.h"
 
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_cma_abi.h>
@@ -18,6 +19,7 @@ struct ucma_write_event {
 
 struct ucma_call {
 	int fd;
+	struct channel_name channel_name;
 	uint32_t channel;
 	struct id *id; /* if the command names one */
 	union {

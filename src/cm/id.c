@@ -173,7 +173,12 @@ int ucma_migrate_id(struct ucma_call *call)
 	const struct ucma_abi_migrate_id *in = &call->in.migrate_id;
 	struct id *id, *group;
 	uint32_t old_channel;
-	int error = session_channel((int)in->fd, &old_channel);
+	struct channel_name name;
+
+	if (!channel_name_of((int)in->fd, &name))
+		return refuse(EINVAL, "rdma_migrate_id: descriptor %u is no event channel", in->fd);
+
+	int error = session_channel(&name, &old_channel);
 
 	if (!error)
 		error = ucma_find_id(in->id, old_channel, &id);

@@ -18,7 +18,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #define NAME_TAG "verbena-cm/"
 
@@ -191,47 +190,32 @@ int session_open_channel(int flags, int *fd)
 	return 0;
 }
 
-/* NULL unless the descriptor is a channel, of any process. Keeps errno. */
-static const char *channel_name(int fd, struct sockaddr_un *address)
+bool session_has_opened_channel(void)
 {
+	return load_relaxed(&has_opened_channel);
+}
+
+bool channel_name_of(int fd, struct channel_name *name)
+{
+	struct sockaddr_un *address = &name->address;
 	socklen_t length = sizeof(*address) - 1;
 	int saved_errno = errno;
 
 	memset(address, 0, sizeof(*address));
 	getsockname(fd, (struct sockaddr *)address, &length);
 	errno = saved_errno;
-	if (address->sun_family != AF_UNIX || memcmp(address->sun_path, "\0" NAME_TAG, sizeof(NAME_TAG)) != 0)
-		return NULL;
-	return address->sun_path + 1;
+	return address->sun_family == AF_UNIX && !memcmp(address->sun_path, "\0" NAME_TAG, sizeof(NAME_TAG));
 }
 
-bool session_has_opened_channel(void)
+int session_channel(const struct channel_name *name, uint32_t *channel)
 {
-	return load_relaxed(&has_opened_channel);
-}
-
-bool session_is_channel(int fd)
-{
-	struct sockaddr_un address;
-
-	return channel_name(fd, &address);
-}
-
-int session_channel(int fd, uint32_t *channel)
-{
-	struct sockaddr_un address;
-	const char *name = channel_name(fd, &address);
+	const char *text = name->address.sun_path + 1;
 	size_t length = strlen(session.name);
 
-	if (!name)
-		return refuse(EINVAL, "descriptor %d is no event channel", fd);
-	if (!length || strncmp(name, session.name, length) != 0)
-		return refuse(
-			EACCES,
-			"the event channel on descriptor %d belongs to the process that opened it; after "
-			"fork(), create a new channel and new ids",
-			fd);
-	*channel = strtoul(name + length, NULL, 10);
+	if (!length || strncmp(text, session.name, length) != 0)
+		return refuse(EACCES, "an event channel belongs to the process that opened it; after fork(), "
+				      "create a new channel and new ids");
+	*channel = strtoul(text + length, NULL, 10);
 	return 0;
 }
 

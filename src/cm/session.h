@@ -6,6 +6,12 @@
 
 #include "abi/cm.h"
 
+#include <sys/un.h>
+
+struct channel_name {
+	struct sockaddr_un address;
+};
+
 /* Guards the session and every id. A thread cannot be cancelled while it holds the lock. */
 void session_lock(void);
 void session_unlock(void);
@@ -18,8 +24,8 @@ void **session_ids(void);
 /* `flags` are those of open(). */
 int session_open_channel(int flags, int *fd);
 
-/* The number of the channel behind a descriptor. */
-int session_channel(int fd, uint32_t *channel);
+/* The number of a channel, which must be this session's. */
+int session_channel(const struct channel_name *name, uint32_t *channel);
 
 /* Sends a command, and does not wait. */
 int session_tell(const struct cm_command *command);
@@ -38,4 +44,5 @@ int session_find_listener(uint32_t index, struct cm_binding *listener);
 
 /* These need no lock, and are signal-safe. */
 bool session_has_opened_channel(void);
-bool session_is_channel(int fd);
+/* False unless the descriptor is a channel, of whichever process. Keeps errno. */
+bool channel_name_of(int fd, struct channel_name *name);

@@ -73,20 +73,9 @@ int ucma_open(int flags)
 
 bool ucma_is_channel(int fd)
 {
-	return session_has_opened_channel() && session_is_channel(fd);
-}
+	struct channel_name name;
 
-/* Looking at the bytes first spares nearly every other write a system call. */
-bool ucma_is_command(int fd, const void *bytes, size_t length)
-{
-	enum { MOST_BYTES = 512, LOWEST_ADDRESS = 4096 };
-	struct ucma_abi_cmd_hdr header;
-
-	if (!session_has_opened_channel() || length < sizeof(header) || length > MOST_BYTES ||
-	    (uintptr_t)bytes < LOWEST_ADDRESS)
-		return false;
-	memcpy(&header, bytes, sizeof(header));
-	return sizeof(header) + header.in == length && session_is_channel(fd);
+	return session_has_opened_channel() && channel_name_of(fd, &name);
 }
 
 int ucma_find_id(uint32_t handle, uint32_t channel, struct id **id)
@@ -106,7 +95,7 @@ static int run_locked(const struct command *command, struct ucma_call *call)
 
 	session_lock();
 
-	int error = session_channel(call->fd, &call->channel);
+	int error = session_channel(&call->channel_name, &call->channel);
 
 	memcpy(&handle, (const char *)&call->in + command->id_at, sizeof(handle));
 	if (!error && command->id_at)
@@ -152,17 +141,40 @@ static int run(struct ucma_call *call)
 	return error;
 }
 
-ssize_t ucma_write(int fd, const void *bytes, size_t length)
+/* Looking at the bytes spares nearly every other write a system call. */
+static bool looks_like_command(const void *bytes, size_t length)
+{
+	enum { MOST_BYTES = 512, LOWEST_ADDRESS = 4096 };
+	struct ucma_abi_cmd_hdr header;
+
+	if (length < sizeof(header) || length > MOST_BYTES || (uintptr_t)bytes < LOWEST_ADDRESS)
+		return false;
+	memcpy(&header, bytes, sizeof(header));
+	return sizeof(header) + header.in == length;
+}
+
+/* Apart, so that other writes need none of its stack. */
+__attribute__((noinline)) static bool write_if_channel(int fd, const void *bytes, size_t length,
+						       ssize_t *result)
 {
 	struct ucma_call call;
 	int saved_errno = errno;
 
 	memset(&call, 0, sizeof(call));
+	if (!channel_name_of(fd, &call.channel_name))
+		return false;
 	call.fd = fd;
 	memcpy(&call.in, bytes, MIN(length, sizeof(call.in)));
 
 	int error = run(&call);
 
 	errno = saved_errno;
-	return as_libc_result(error, (int)length);
+	*result = as_libc_result(error, (int)length);
+	return true;
+}
+
+bool ucma_write(int fd, const void *bytes, size_t length, ssize_t *result)
+{
+	return unlikely(session_has_opened_channel()) && looks_like_command(bytes, length) &&
+	       write_if_channel(fd, bytes, length, result);
 }

@@ -8,9 +8,8 @@
 /* Opens an event channel. */
 int ucma_open(int flags);
 
-/* Both are signal-safe, keep errno, and make no system call in a process that has opened no channel. */
+/* Signal-safe, keeps errno, and makes no system call in a process that has opened no channel. */
 bool ucma_is_channel(int fd);
-bool ucma_is_command(int fd, const void *bytes, size_t length);
 
-/* Carries out what ucma_is_command() has recognised. */
-ssize_t ucma_write(int fd, const void *bytes, size_t length);
+/* If the write is a command on a channel, carries it out. Otherwise gives false, as cheaply and safely. */
+bool ucma_write(int fd, const void *bytes, size_t length, ssize_t *result);

@@ -15,9 +15,9 @@ DEFINE_NEXT(write)
 
 ssize_t write(int fd, const void *bytes, size_t length)
 {
-	if (unlikely(ucma_is_command(fd, bytes, length)))
-		return ucma_write(fd, bytes, length);
-	return next_write()(fd, bytes, length);
+	ssize_t result;
+
+	return ucma_write(fd, bytes, length, &result) ? result : next_write()(fd, bytes, length);
 }
 
 /* A channel is a socket, and librdmacm insists on a character device. */
