@@ -146,6 +146,7 @@ int ucma_get_event(struct ucma_call *call)
 
 	if (!id)
 		return error ? error : EAGAIN;
+	id->events_read++;
 	out->uid = id->uid;
 	out->id = id->member ? id->member->handle : id->handle;
 	out->event = event.type;

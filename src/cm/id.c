@@ -55,6 +55,7 @@ struct cm_command id_command(struct id *id, enum cm_operation operation)
 	command.operation = operation;
 	command.channel = id->channel;
 	command.id = id->handle;
+	command.events_read = id->events_read;
 	return command;
 }
 

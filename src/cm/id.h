@@ -26,7 +26,8 @@ struct id {
 	uint32_t channel;
 	uint64_t uid; /* librdmacm's name for it */
 	enum id_state state;
-	uint32_t events_reported;
+	uint32_t events_read;
+	uint32_t events_reported; /* the same, and those of its memberships */
 	uint16_t space;
 	bool known_to_daemon;
 	bool has_path;

@@ -10,7 +10,6 @@
 void channel_init(struct channel *channel)
 {
 	TAILQ_INIT(&channel->queued);
-	channel->window = 1;
 }
 
 void source_attach(struct event_source *source, struct channel *channel)
@@ -50,7 +49,6 @@ void source_move(struct event_source *source, struct channel *channel)
 	LIST_REMOVE(source, link);
 	LIST_INSERT_HEAD(&channel->sources, source, link);
 	source->channel = channel;
-	source->last_window = 0;
 }
 
 void channel_send(struct channel *channel)
@@ -62,21 +60,15 @@ void channel_send(struct channel *channel)
 		if (packet_send(channel->socket.fd, &queued->event, sizeof(queued->event), -1, MSG_DONTWAIT))
 			return;
 		channel->sent_in_window++;
-		queued->source->last_window = channel->window;
+		queued->source->sent++;
 		next = TAILQ_NEXT(queued, in_channel);
 		drop(queued);
 	}
 }
 
-static void open_window(struct channel *channel)
-{
-	channel->window++;
-	channel->sent_in_window = 0;
-}
-
 void channel_next_window(struct channel *channel)
 {
-	open_window(channel);
+	channel->sent_in_window = 0;
 	channel_send(channel);
 }
 
@@ -112,18 +104,19 @@ void source_recall(struct event_source *source, int programs_fd, void *const *so
 	unsigned count = 0;
 	int no_fd;
 
-	if (source->last_window != channel->window || programs_fd < 0)
+	if (source->sent == source->read || programs_fd < 0)
 		return;
 	while (count < CM_WINDOW &&
 	       !packet_receive(programs_fd, &unread[count], sizeof(unread[0]), &no_fd, MSG_DONTWAIT))
 		count++;
-	open_window(channel);
+	channel->sent_in_window = 0;
 	while (count--) {
 		struct event_source *owner = tree_find(sources, unread[count].id);
 		struct queued_event *queued =
 			owner && owner->channel == channel ? queued_new(owner, &unread[count]) : NULL;
 
 		if (queued) {
+			owner->sent--;
 			TAILQ_INSERT_HEAD(&channel->queued, queued, in_channel);
 			TAILQ_INSERT_HEAD(&owner->queued, queued, in_source);
 		}

@@ -19,7 +19,7 @@ struct event_source {
 	LIST_ENTRY(event_source) link;
 	struct event_queue queued;
 	uint32_t queued_count;
-	uint64_t last_window; /* its events in the socket, if any, were sent in this one */
+	uint32_t sent, read; /* the program says how many it has read; the others are in the socket */
 };
 
 struct channel {
@@ -28,7 +28,6 @@ struct channel {
 	struct cm_session *session;
 	LIST_HEAD(, event_source) sources;
 	struct event_queue queued;
-	uint64_t window;
 	uint32_t sent_in_window;
 };
 

@@ -223,6 +223,8 @@ static int carry_out(struct order *order)
 	if (subject == ABOUT_ENDPOINT && !(order->endpoint = tree_find(&session->endpoints, command->id)) &&
 	    !(order->endpoint = endpoint_new(&session->endpoints, command->id, order->channel)))
 		return ENOMEM;
+	if (order->endpoint)
+		order->endpoint->events.read = command->events_read;
 	return operations[command->operation].serve(order);
 }
 
