@@ -23,6 +23,8 @@ if(VERBENA_SANITIZE)
 	add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1
 		-UNDEBUG)
 	add_link_options(-fsanitize=${VERBENA_SANITIZE})
+	# ThreadSanitizer does not model fences, and GCC says so at each one.
+	add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 elseif(NOT CMAKE_BUILD_TYPE STREQUAL Debug AND NOT DEFINED CMAKE_INTERPROCEDURAL_OPTIMIZATION)
 	# One request's path runs from the provider through the engine, across many files.
 	include(CheckIPOSupported)

@@ -15,7 +15,11 @@ enum { NS_PER_US = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
 /* NULL on failure, with errno set. */
 static inline void *sys_mmap(void *address, size_t length, int protection, int flags, int fd, uint64_t offset)
 {
+#ifdef __SANITIZE_THREAD__ /* which must see that the addresses have a new use */
+	long mapped = (long)mmap(address, length, protection, flags, fd, (off_t)offset);
+#else
 	long mapped = syscall(SYS_mmap, address, length, protection, flags, fd, offset);
+#endif
 
 	return mapped == -1 ? NULL : as_pointer((uint64_t)mapped);
 }

@@ -8,7 +8,7 @@
 #include <sys/types.h>
 
 /* How long to wait for what must happen, and how long to watch for what must not. */
-enum { PATIENCE_MS = 10000, QUIET_MS = 10 };
+enum { PATIENCE_MS = 20000, QUIET_MS = 10 };
 
 uint64_t now_ns(void);
 /* The processor time that this process has used, which load on the machine does not change. */

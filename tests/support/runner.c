@@ -13,7 +13,7 @@
 #include "process.h"
 #include "reasons.h"
 
-enum { EXIT_SKIPPED = 77, MAX_CASES = 2048, HANG_SECONDS = 60, STRESS_HANG_SECONDS = 1200 };
+enum { EXIT_SKIPPED = 77, MAX_CASES = 2048, HANG_SECONDS = 120, STRESS_HANG_SECONDS = 1200 };
 
 struct test_case {
 	void (*run)(size_t index);

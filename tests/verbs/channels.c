@@ -271,15 +271,24 @@ TEST_ROWS(a_signal_interrupts_a_wait, waits)
 
 TEST_ROWS(a_signal_with_sa_restart_does_not, waits)
 {
-	struct waiter waiter = {.wait = *row, .ep = endpoint_open(OPTIONS(.channel = true))};
+	static struct waiter waiter; /* its thread outlives the test */
 	struct sigaction action = {.sa_handler = ignore_signal, .sa_flags = SA_RESTART};
-	pthread_t thread = thread_start(run_waiter, &waiter);
+	pthread_t thread;
 
+	waiter = (struct waiter){.wait = *row, .ep = endpoint_open(OPTIONS(.channel = true))};
+	thread = thread_start(run_waiter, &waiter);
 	assert_ok(sigaction(SIGUSR1, &action, NULL));
 	for (int i = 0; i < 3; i++) {
 		pthread_kill(thread, SIGUSR1);
 		assert_true(thread_is_blocked(thread));
 	}
+}
+
+/* AddressSanitizer trips over the stack of a cancelled thread when it removes its own signal stack. */
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+	return "use_sigaltstack=0";
 }
 
 TEST_ROWS(a_wait_can_be_cancelled_and_leaves_no_lock_behind, waits)

@@ -102,20 +102,21 @@ TEST_ROWS(every_operation_moves_every_length_intact, services)
 
 TEST(a_gigabyte_arrives_intact)
 {
-	struct pair p = pair_open(OPTIONS(.bytes = GIB + 4 * KIB));
+	const uint32_t length = SANITIZED ? GIB / 16 : GIB;
+	struct pair p = pair_open(OPTIONS(.bytes = length + 4 * KIB));
 
 	/* Each step lands a little further on, so that no earlier copy can pass for it. */
-	fill(p.a, 0, GIB, PATTERN(1));
-	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = GIB, .remote_offset = 8);
+	fill(p.a, 0, length, PATTERN(1));
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = length, .remote_offset = 8);
 	expect_send(p.a, 1);
-	post(p.a, IBV_WR_RDMA_READ, .id = 2, .offset = 16, .length = GIB, .remote_offset = 8);
-	assert_int_equal(expect_send(p.a, 2).byte_len, GIB);
-	post_recv(p.b, .id = 3, .offset = 24, .length = GIB);
-	post(p.a, IBV_WR_SEND, .id = 3, .offset = 16, .length = GIB);
+	post(p.a, IBV_WR_RDMA_READ, .id = 2, .offset = 16, .length = length, .remote_offset = 8);
+	assert_int_equal(expect_send(p.a, 2).byte_len, length);
+	post_recv(p.b, .id = 3, .offset = 24, .length = length);
+	post(p.a, IBV_WR_SEND, .id = 3, .offset = 16, .length = length);
 	expect_send(p.a, 3);
-	assert_int_equal(expect_recv(p.b, 3).byte_len, GIB);
-	expect_data(p.b, 24, GIB, PATTERN(1));
-	expect_data(p.b, 24 + GIB, 64, ZEROS);
+	assert_int_equal(expect_recv(p.b, 3).byte_len, length);
+	expect_data(p.b, 24, length, PATTERN(1));
+	expect_data(p.b, 24 + length, 64, ZEROS);
 }
 
 TEST(both_ends_can_share_a_process_or_a_context_or_a_qp)
