@@ -54,6 +54,14 @@ foreach(file IN LISTS verbs_tests)
 	register_test(verbs ${name} ${cli} run -- $<TARGET_FILE:${target}>)
 endforeach()
 
+# The traffic tests again, with other page sizes and hop numbers.
+set(shape_flat -o wqe.hops=0 -o cqe.hops=0 -o srq.hops=0 -o idx.hops=0 -o pbl.hops=0 -o page_sizes=64K,2M)
+set(shape_deep -o wqe.hops=3 -o cqe.hops=3 -o srq.hops=3 -o idx.hops=3 -o pbl.hops=3 -o mr_largepage=off)
+foreach(shape flat deep)
+	register_test(verbs transfer_${shape}
+		${cli} run ${shape_${shape}} -- $<TARGET_FILE:verbs_transfer> "every_operation_*")
+endforeach()
+
 file(GLOB fixtures CONFIGURE_DEPENDS fixtures/*.c)
 foreach(file IN LISTS fixtures)
 	add_test_program(fixtures ${file})
