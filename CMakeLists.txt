@@ -58,7 +58,7 @@ endif()
 sources_of(cli_sources cli)
 if(cli_sources)
 	add_executable(verbena ${cli_sources})
-	target_link_libraries(verbena PRIVATE jansson ncurses)
+	target_link_libraries(verbena PRIVATE pcap jansson ncurses)
 	ship(verbena bin)
 endif()
 

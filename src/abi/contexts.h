@@ -7,6 +7,7 @@
 
 #include "abi/entries.h"
 #include "abi/limits.h"
+#include "abi/wire.h"
 
 #include <stdatomic.h>
 
@@ -173,7 +174,7 @@ struct srq_context {
 	_Atomic uint32_t users;
 };
 
-enum stall { STALL_NONE, STALL_BUSY, STALL_RNR, STALL_NO_RESPONSE, STALL_HELD };
+enum stall { STALL_NONE, STALL_BUSY, STALL_RNR, STALL_NO_RESPONSE, STALL_HELD, STALL_IN_FLIGHT };
 
 /* The send side of a QP. The thread that posts owns it, until it sets `handed_over`; from then on it
  * belongs to the holder of `lock`, who clears that flag when no work is left. */
@@ -245,6 +246,8 @@ struct qp_context {
 	uint32_t async_eq;
 	bool blocks_own_multicast;
 	atomic_bool established;
+	bool on_wire;   /* it sends packets, and so its requester is always locked */
+	bool networked; /* other hosts can reach it */
 	/* A reset cannot wait for the CQ's lock, so the next holder of that restarts the RQ at `rq_start`. */
 	_Atomic uint32_t resets;
 	uint32_t rq_start;
@@ -257,6 +260,7 @@ struct qp_context {
 	uint64_t openers; /* of an XRC receive QP: MAX_XRC_OPENERS of struct xrc_opener */
 	uint32_t opener_count;
 	_Atomic uint32_t multicast_groups;
+	struct wire_context wire;
 };
 
 struct xrc_opener {

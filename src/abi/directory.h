@@ -45,6 +45,11 @@ enum counter {
 	COUNT_DROPS, /* UC and UD messages that found no taker */
 	COUNT_RNR_NAKS,
 	COUNT_TIMEOUTS,
+	COUNT_PACKETS_SENT,
+	COUNT_PACKETS_RESENT,
+	COUNT_PACKETS_RECEIVED,
+	COUNT_PACKETS_MALFORMED, /* or with a wrong ICRC */
+	COUNT_PACKETS_IGNORED,   /* for no QP that is connected to their sender */
 	COUNTERS,
 };
 
@@ -105,5 +110,6 @@ struct directory {
 	/* A function's id << 32 | the index there of the block's first object; 0 while free. */
 	_Atomic uint64_t number_blocks[NUMBER_KINDS][NUMBER_BLOCKS];
 	struct cm_directory cm;
+	struct wire_port wire;
 	struct agent_slot agents[MAX_AGENTS];
 };

@@ -63,6 +63,7 @@ struct control_page {
 
 	OWN_LINE _Atomic uint32_t handed_over_qps;
 	_Atomic uint32_t last_reason;
+	atomic_bool uses_wire; /* some QP has been on_wire */
 
 	OWN_LINE shared_lock driver_lock;
 	atomic_bool failed; /* by `verbena inject`: its objects can only be destroyed */

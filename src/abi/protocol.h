@@ -29,6 +29,10 @@ enum call {
 	CALL_OPEN_CM, /* Out: a socket for the commands of abi/cm.h */
 	CALL_SYSFS, /* Out: in all the arguments, the path of the folder that holds the device's sysfs entries
 		     */
+	/* In: [0] and [1] the interface to serve or zeros, a capture file or none. Out: [0] the file's
+	   handle. */
+	CALL_OPEN_WIRE,
+	CALL_UPDATE_GROUPS, /* In: [0] and [1] a multicast group that a QP has joined or left */
 	/* Has no answer: makes the daemon look at the directory's functions_with_work. */
 	CALL_WAKE,
 	CALLS,

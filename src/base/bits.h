@@ -71,6 +71,14 @@ static inline bool range_within(uint64_t start, uint64_t length, uint64_t base, 
 	return start >= base && length <= size && start - base <= size - length;
 }
 
+/* A one-to-one scramble, as in SplitMix64. */
+static inline uint64_t mix_bits(uint64_t value)
+{
+	value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+	value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+	return value ^ value >> 31;
+}
+
 /* Verbs carries addresses as integers. */
 static inline void *as_pointer(uint64_t address)
 {

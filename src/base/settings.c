@@ -181,7 +181,7 @@ static bool fit_page(const struct setting *setting, struct settings *values, str
 	}
 	setting_page_mask.show(&values->page_sizes, &mask);
 	snprintf(error->text, sizeof(error->text),
-		 "%s cannot be %s: it takes a size in page_sizes, which is %s", setting->key,
+		 "%s cannot be %.8s: it takes a size in page_sizes, which is %.128s", setting->key,
 		 setting_show(setting, values).text, mask.text);
 	return false;
 }

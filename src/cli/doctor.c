@@ -21,16 +21,16 @@ enum { AMPLE_SOCKET_BYTES = 4 << 20, AMPLE_DESCRIPTORS = 1024 };
 
 enum verdict { FINE, LIMITED, BROKEN };
 
-struct finding {
+struct diagnosis {
 	enum verdict verdict;
 	const char *remedy;
 	char text[160];
 };
 
-static __attribute__((format(printf, 3, 4))) struct finding found(enum verdict verdict, const char *remedy,
-								  const char *format, ...)
+static __attribute__((format(printf, 3, 4))) struct diagnosis found(enum verdict verdict, const char *remedy,
+								    const char *format, ...)
 {
-	struct finding finding = {.verdict = verdict, .remedy = remedy};
+	struct diagnosis finding = {.verdict = verdict, .remedy = remedy};
 	va_list arguments;
 
 	va_start(arguments, format);
@@ -61,7 +61,7 @@ static uint64_t read_number(const char *path)
 	return strtoull(read_line(path).text, NULL, 10);
 }
 
-static struct finding examine_device(void)
+static struct diagnosis examine_device(void)
 {
 	struct gid_text address;
 
@@ -71,7 +71,7 @@ static struct finding examine_device(void)
 	return found(FINE, NULL, DEVICE_NAME " opens; GID 0 is %s", address.text);
 }
 
-static struct finding examine_copy_path(void)
+static struct diagnosis examine_copy_path(void)
 {
 	int by_pid = try_copy_by_pid();
 	int by_descriptor = try_copy_by_descriptor();
@@ -94,7 +94,7 @@ static struct finding examine_copy_path(void)
 	return found(FINE, NULL, "process_vm_writev, and /proc/self/mem for small writes");
 }
 
-static struct finding examine_huge_pages(void)
+static struct diagnosis examine_huge_pages(void)
 {
 	struct line mode = read_line(HUGE_PAGES);
 
@@ -110,7 +110,7 @@ static struct finding examine_huge_pages(void)
 		     "none, so large transfers are slower");
 }
 
-static struct finding examine_socket_buffers(void)
+static struct diagnosis examine_socket_buffers(void)
 {
 	uint64_t receive = try_socket_buffer(SO_RCVBUF);
 	uint64_t send = try_socket_buffer(SO_SNDBUF);
@@ -120,7 +120,7 @@ static struct finding examine_socket_buffers(void)
 		     "up to %s to receive and %s to send", SIZE(receive), SIZE(send));
 }
 
-static struct finding examine_udp_offload(void)
+static struct diagnosis examine_udp_offload(void)
 {
 	if (try_udp_option(UDP_SEGMENT) || try_udp_option(UDP_GRO))
 		return found(LIMITED, "for traffic between hosts: use Linux 5.0 or newer",
@@ -128,7 +128,7 @@ static struct finding examine_udp_offload(void)
 	return found(FINE, NULL, "UDP_SEGMENT and UDP_GRO");
 }
 
-static struct finding examine_limits(void)
+static struct diagnosis examine_limits(void)
 {
 	struct rlimit descriptors = {0};
 	struct rlimit address_space = {0};
@@ -143,7 +143,7 @@ static struct finding examine_limits(void)
 		     "%llu descriptors; no memory is locked", (unsigned long long)descriptors.rlim_cur);
 }
 
-static struct finding examine_cores(void)
+static struct diagnosis examine_cores(void)
 {
 	cpu_set_t cpus;
 
@@ -157,7 +157,7 @@ static struct finding examine_cores(void)
 
 static const struct {
 	const char *topic;
-	struct finding (*examine)(void);
+	struct diagnosis (*examine)(void);
 } examinations[] = {
 	{"device", examine_device},
 	{"copy path", examine_copy_path},
@@ -175,7 +175,7 @@ static int examine_machine(char **operands)
 
 	(void)operands;
 	for (size_t i = 0; i < ARRAY_SIZE(examinations); i++) {
-		struct finding finding = examinations[i].examine();
+		struct diagnosis finding = examinations[i].examine();
 
 		printf("%-16s%-9s%s\n", examinations[i].topic, labels[finding.verdict], finding.text);
 		if (finding.verdict != FINE)

@@ -3,6 +3,7 @@
 
 #include "base/explain.h"
 #include "base/settings.h"
+#include "cli/network.h"
 
 #include <limits.h>
 #include <paths.h>
@@ -156,6 +157,6 @@ bool environment_prepare(void)
 		return false;
 	snprintf(folder, sizeof(folder), "%s/" PRIVATE_FOLDER, prefix);
 	/* Without its option, a program built with AddressSanitizer refuses to start behind any preload. */
-	return add_preload(folder) && add_stand_in_programs(folder) && add_huge_pages() &&
-	       add_entry(&asan_options, "verify_asan_link_order=0");
+	return network_prepare() && add_preload(folder) && add_stand_in_programs(folder) &&
+	       add_huge_pages() && add_entry(&asan_options, "verify_asan_link_order=0");
 }

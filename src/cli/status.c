@@ -16,8 +16,17 @@ enum { NO_SPACE = 0 };
 static bool json;
 
 static const char *const counter_names[COUNTERS] = {
-	[COUNT_REQUESTS] = "requests", [COUNT_BYTES] = "bytes",       [COUNT_ERRORS] = "errors",
-	[COUNT_DROPS] = "drops",       [COUNT_RNR_NAKS] = "rnr_naks", [COUNT_TIMEOUTS] = "timeouts",
+	[COUNT_REQUESTS] = "requests",
+	[COUNT_BYTES] = "bytes",
+	[COUNT_ERRORS] = "errors",
+	[COUNT_DROPS] = "drops",
+	[COUNT_RNR_NAKS] = "rnr_naks",
+	[COUNT_TIMEOUTS] = "timeouts",
+	[COUNT_PACKETS_SENT] = "packets_sent",
+	[COUNT_PACKETS_RESENT] = "packets_resent",
+	[COUNT_PACKETS_RECEIVED] = "packets_received",
+	[COUNT_PACKETS_MALFORMED] = "packets_malformed",
+	[COUNT_PACKETS_IGNORED] = "packets_ignored",
 };
 
 static uint32_t used(_Atomic uint32_t *high_water_mark, uint32_t capacity)

@@ -6,6 +6,7 @@
 #include "cm/commands.h"
 #include "cm/session.h"
 #include "fabric/gids.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -102,7 +103,7 @@ struct cm_path id_default_path(const struct id *id)
 
 	return (struct cm_path){
 		.flow_label = low_bits(id->binding.address.port * 31 + id->peer.port, FLOW_LABEL_BITS),
-		.mtu = IBV_MTU_4096,
+		.mtu = wire_active_mtu(),
 		.rate = IBV_RATE_100_GBPS,
 		.traffic_class = id->traffic_class,
 		.hop_limit = LINUX_HOP_LIMIT,

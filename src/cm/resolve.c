@@ -5,6 +5,7 @@
 #include "cm/address.h"
 #include "cm/commands.h"
 #include "fabric/gids.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 
@@ -22,6 +23,11 @@ static int routed_source(const struct cm_address *peer, union ibv_gid *source)
 
 	if (fd < 0)
 		return errno;
+
+	const char *netdev = settings()->netdev;
+
+	if (*netdev)
+		setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, netdev, (socklen_t)strlen(netdev));
 
 	bool routed = !connect(fd, (struct sockaddr *)&name, address_to_socket(&target, &name)) &&
 		      !getsockname(fd, (struct sockaddr *)&name, &length);
@@ -50,6 +56,7 @@ static int choose_source(const struct cm_address *peer, union ibv_gid *source)
 	if (gid_index_of(source) >= 0)
 		return 0;
 
+	const char *netdev = settings()->netdev;
 	int error = routed_source(peer, source);
 
 	/* Groups work within the host even where it has no route for them. */
@@ -59,13 +66,23 @@ static int choose_source(const struct cm_address *peer, union ibv_gid *source)
 			       : refuse(ENETUNREACH,
 					"rdma_resolve_addr: no address of this host can reach %s",
 					HOST(&peer->host));
+	if (!*netdev)
+		return refuse(
+			error ? error : EHOSTUNREACH,
+			"rdma_resolve_addr: %s is not an address of this host, and reaching other hosts "
+			"needs --netdev",
+			HOST(&peer->host));
 	if (error)
 		return refuse(error, "rdma_resolve_addr: no route to %s: %s", HOST(&peer->host),
 			      strerror(error));
-	return refuse(
-		EHOSTUNREACH,
-		"rdma_resolve_addr: %s is not an address of this host, and this fabric reaches no other",
-		HOST(&peer->host));
+
+	int index = gid_index_of(source);
+
+	if (index < 0 || directory->gids[index].ifindex != wire_port()->ifindex)
+		return refuse(EHOSTUNREACH,
+			      "rdma_resolve_addr: the route to %s starts at %s, which is not on --netdev %s",
+			      HOST(&peer->host), HOST(source), netdev);
+	return 0;
 }
 
 /* As with sockets, the wildcard means this host. */

@@ -10,6 +10,7 @@
 #include "fabric/link.h"
 #include "fabric/message.h"
 #include "fabric/owned_fd.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -116,7 +117,7 @@ static int start_session(void)
 {
 	struct message message = {.call = CALL_OPEN_CM};
 	int fd;
-	int error = fabric_join();
+	int error = wire_join();
 
 	if (error)
 		return error;

@@ -8,6 +8,9 @@
 
 /* The order of the list. */
 enum rank {
+	RANK_SERVED_IPV4,
+	RANK_SERVED_IPV6,
+	RANK_SERVED_LINK_LOCAL,
 	RANK_DEFAULT_SOURCE,
 	RANK_DEFAULT_INTERFACE,
 	RANK_IPV4,
@@ -118,7 +121,16 @@ static enum rank classify(const struct ifaddrs *address, const struct default_ro
 	return loopback ? RANK_IPV4_LOOPBACK : RANK_IPV4;
 }
 
-unsigned addresses_list(struct gid_entry list[MAX_GIDS])
+static enum rank promote(enum rank rank, const struct gid_entry *entry, const char *served)
+{
+	if (rank == RANKS || !served || strcmp(entry->ifname, served) != 0)
+		return rank;
+	if (rank == RANK_IPV6_LINK_LOCAL)
+		return RANK_SERVED_LINK_LOCAL;
+	return gid_is_ipv4(&entry->gid) ? RANK_SERVED_IPV4 : RANK_SERVED_IPV6;
+}
+
+unsigned addresses_list(struct gid_entry list[MAX_GIDS], const char *served)
 {
 	struct default_route route = find_default_route();
 	struct ifaddrs *all;
@@ -133,7 +145,7 @@ unsigned addresses_list(struct gid_entry list[MAX_GIDS])
 		     address = address->ifa_next) {
 			struct gid_entry entry = {0};
 
-			if (classify(address, &route, &entry) != rank)
+			if (promote(classify(address, &route, &entry), &entry, served) != rank)
 				continue;
 			entry.ifindex = if_nametoindex(entry.ifname);
 			list[count++] = entry;

@@ -7,6 +7,7 @@
 #include "daemon/holders.h"
 #include "daemon/spaces.h"
 #include "daemon/sysfs.h"
+#include "daemon/wire_port.h"
 
 #include <errno.h>
 
@@ -30,6 +31,8 @@ static call_handler *const handlers[CALLS] = {
 	[CALL_ANNOUNCE_EVENTS] = serve_announce_events,
 	[CALL_OPEN_CM] = serve_open_cm,
 	[CALL_SYSFS] = serve_sysfs,
+	[CALL_OPEN_WIRE] = serve_open_wire,
+	[CALL_UPDATE_GROUPS] = serve_update_groups,
 	[CALL_WAKE] = serve_wake,
 };
 

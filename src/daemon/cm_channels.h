@@ -26,6 +26,7 @@ struct channel {
 	uint32_t number;
 	struct watch socket;
 	struct cm_session *session;
+	bool networked; /* its program has --netdev */
 	LIST_HEAD(, event_source) sources;
 	struct event_queue queued;
 	uint32_t sent_in_window;

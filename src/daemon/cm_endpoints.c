@@ -119,7 +119,8 @@ static enum admission admit(struct connection *connection, const struct cm_messa
 
 	struct port_holder *holder = ports_listener_for(&destination);
 
-	if (!holder)
+	if (!holder || (cm_gid_is_remote(&request->source) &&
+			!container_of(holder, struct endpoint, port)->events.channel->networked))
 		return ADMIT_NO_LISTENER;
 	if (holder->binding.qp_type && holder->binding.qp_type != mad_qp_type(request))
 		return ADMIT_WRONG_TYPE;

@@ -6,9 +6,11 @@
 
 #include "base/bits.h"
 #include "base/tree.h"
+#include "daemon/clients.h"
 #include "daemon/cm_endpoints.h"
 #include "daemon/cm_transport.h"
 #include "fabric/message.h"
+#include "wire/port.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -23,6 +25,7 @@ struct cm_session {
 	struct watch socket;
 	void *channels, *endpoints; /* trees */
 	bool being_served;
+	bool networked;
 	LIST_ENTRY(cm_session) link;
 };
 
@@ -92,7 +95,8 @@ static int open_channel(struct order *order)
 		return order->fd < 0 ? ENFILE : ENOMEM;
 	*channel = (struct channel){.number = order->command.channel,
 				    .socket = {order->fd, channel_hung_up},
-				    .session = order->session};
+				    .session = order->session,
+				    .networked = order->session->networked};
 	channel_init(channel);
 	order->fd = -1;
 	if (!loop_watch(&channel->socket, 0) && tree_add(&order->session->channels, &channel->number))
@@ -296,6 +300,7 @@ int serve_open_cm(struct request *request)
 		return ENOMEM;
 	}
 	session->socket = (struct watch){ends[0], session_ready};
+	session->networked = profile_of(request->client->space)->networked;
 	LIST_INSERT_HEAD(&sessions, session, link);
 
 	int error = loop_watch(&session->socket, EPOLLIN);

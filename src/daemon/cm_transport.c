@@ -5,6 +5,7 @@
 #include "base/sys.h"
 #include "daemon/loop.h"
 #include "fabric/gids.h"
+#include "wire/management.h"
 
 #include <stdlib.h>
 
@@ -25,10 +26,18 @@ bool cm_gid_is_remote(const union ibv_gid *gid)
 static void transmit(const union ibv_gid *source, const union ibv_gid *destination,
 		     const uint8_t mad[MAD_BYTES])
 {
-	struct datagram *datagram = cm_gid_is_remote(destination) ? NULL : malloc(sizeof(*datagram));
+	struct wire_path path = {.source = *source, .destination = *destination};
+
+	if (cm_gid_is_remote(destination)) {
+		management_send(&path, mad, MAD_BYTES);
+		return;
+	}
+
+	struct datagram *datagram = malloc(sizeof(*datagram));
 
 	if (!datagram)
 		return;
+	management_record(&path, mad, MAD_BYTES);
 	datagram->source = *source;
 	datagram->destination = *destination;
 	memcpy(datagram->mad, mad, MAD_BYTES);
@@ -58,6 +67,15 @@ void cm_transport_settle(void)
 		timer_stop(&timer);
 	else if (!timer.running || timer.at_ns != next_ns)
 		timer_start(&timer, next_ns);
+}
+
+bool cm_transport_receive(const union ibv_gid *source, const union ibv_gid *destination, const uint8_t *mad,
+			  size_t length)
+{
+	bool valid = connections_receive(source, destination, mad, length);
+
+	cm_transport_settle();
+	return valid;
 }
 
 void cm_transport_start(struct connection_hooks hooks)

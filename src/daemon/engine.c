@@ -31,10 +31,9 @@ static uint64_t serve_word(unsigned word, uint64_t now)
 	return earliest;
 }
 
-uint64_t engine_turn(void)
+uint64_t engine_turn(uint64_t wakes_at_ns)
 {
 	uint64_t now = now_ns();
-	uint64_t wakes_at_ns = NEVER;
 
 	store_relaxed(&directory->daemon_wakes_at_ns, 0);
 	for (unsigned word = 0; word < WORK_WORDS; word++) {

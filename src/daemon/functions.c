@@ -4,6 +4,7 @@
 #include "daemon/ids.h"
 #include "daemon/lifetime.h"
 #include "daemon/memory_file.h"
+#include "daemon/wire_port.h"
 #include "device/revoke.h"
 #include "driver/xrc.h"
 #include "fabric/descriptors.h"
@@ -145,6 +146,7 @@ void function_destroy(struct hosted_function *function)
 		if (other->is_xrc_domain)
 			xrc_forget_function(other->view, function->id);
 	free_slot(function);
+	wire_port_review();
 	lifetime_release();
 }
 

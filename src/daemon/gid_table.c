@@ -3,6 +3,7 @@
 #include "daemon/addresses.h"
 #include "daemon/functions.h"
 #include "daemon/loop.h"
+#include "daemon/wire_port.h"
 #include "device/eq.h"
 #include "device/revoke.h"
 #include "fabric/gids.h"
@@ -18,8 +19,13 @@ static const struct gid_entry *find(const struct gid_entry *list, unsigned count
 	return NULL;
 }
 
+static bool is_served(const struct gid_entry *entry)
+{
+	return wire_port_interface() && !strncmp(entry->ifname, wire_port_interface(), IF_NAMESIZE);
+}
+
 /* An address keeps its index. Programs rely on index 0, so the main address fills that when it falls
- * empty, even if it has another. */
+ * empty, even if it has another; and the interface of --netdev takes it over. */
 static void arrange(struct gid_entry table[MAX_GIDS], const struct gid_entry *addresses, unsigned count)
 {
 	for (unsigned i = 0; i < MAX_GIDS; i++) {
@@ -27,6 +33,10 @@ static void arrange(struct gid_entry table[MAX_GIDS], const struct gid_entry *ad
 
 		table[i] = kept ? *kept : (struct gid_entry){0};
 	}
+	if (is_served(&addresses[0]) && !is_served(&table[0]))
+		for (unsigned i = 0; i < MAX_GIDS; i++)
+			if (!i || gid_equal(&table[i].gid, &addresses[0].gid))
+				table[i] = (struct gid_entry){0};
 	if (gid_is_empty(&table[0].gid))
 		table[0] = addresses[0];
 	for (unsigned i = 0, index = 0; i < count; i++) {
@@ -42,7 +52,7 @@ static bool refresh(void)
 {
 	struct gid_entry addresses[MAX_GIDS];
 	struct gid_entry table[MAX_GIDS];
-	unsigned count = addresses_list(addresses);
+	unsigned count = addresses_list(addresses, wire_port_interface());
 	bool changed = false;
 
 	if (!count)
@@ -60,20 +70,26 @@ static bool refresh(void)
 	return changed;
 }
 
-static void network_changed(struct watch *watch, uint32_t events)
+void gid_table_refresh(void)
 {
 	struct hosted_function *function;
 
-	(void)events;
-	/* What the notices say does not matter, nor that some were lost: the whole table is made again. */
-	while (recv(watch->fd, NULL, 0, MSG_DONTWAIT) >= 0)
-		continue;
 	if (!refresh())
 		return;
 	LIST_FOREACH(function, &hosted_functions, link) {
 		function_changed(function->view);
 		eq_broadcast(function->view, IBV_EVENT_GID_CHANGE);
 	}
+}
+
+static void network_changed(struct watch *watch, uint32_t events)
+{
+	(void)events;
+	/* What the notices say does not matter, nor that some were lost: the whole table is made again. */
+	while (recv(watch->fd, NULL, 0, MSG_DONTWAIT) >= 0)
+		continue;
+	wire_port_follow_interface();
+	gid_table_refresh();
 }
 
 /* Where a sandbox denies netlink, the table holds 127.0.0.1 alone. */

@@ -28,12 +28,17 @@ int loop_watch(struct watch *watch, uint32_t events)
 	return errno;
 }
 
-void loop_close(struct watch *watch)
+void loop_unwatch(struct watch *watch)
 {
 	for (int i = 0; i < batch_length; i++)
 		if (batch[i].data.ptr == watch)
 			batch[i].data.ptr = NULL;
 	epoll_ctl(epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+}
+
+void loop_close(struct watch *watch)
+{
+	loop_unwatch(watch);
 	close(watch->fd);
 	watch->fd = -1;
 }

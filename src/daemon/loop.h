@@ -15,6 +15,8 @@ struct watch {
 /* Starts watching for these epoll events, or changes them. Level-triggered; a hang-up always counts. */
 int loop_watch(struct watch *watch, uint32_t events);
 
+void loop_unwatch(struct watch *watch);
+
 /* Stops watching, and closes the descriptor. */
 void loop_close(struct watch *watch);
 

@@ -8,6 +8,8 @@
 #include "daemon/lifetime.h"
 #include "daemon/spaces.h"
 #include "daemon/sysfs.h"
+#include "daemon/wire_service.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,6 +74,7 @@ static int start(void)
 		error = clients_listen(DAEMON_LISTENER_FD);
 	if (!error)
 		gid_table_init();
+	wire_install();
 	endpoints_start();
 	return error;
 }
@@ -92,7 +95,7 @@ int main(void)
 	}
 	lifetime_release();
 	while (!lifetime_over())
-		loop_turn(engine_turn());
+		loop_turn(engine_turn(wire_service_turn()));
 	sysfs_remove();
 	return EXIT_SUCCESS;
 }

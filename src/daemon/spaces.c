@@ -6,6 +6,7 @@
 #include "daemon/holders.h"
 #include "daemon/ids.h"
 #include "daemon/memory_file.h"
+#include "daemon/wire_port.h"
 #include "device/device.h"
 #include "fabric/space.h"
 
@@ -122,4 +123,5 @@ void space_end(uint32_t id)
 	if (died_in_engine)
 		engine_recover();
 	id_give_back(&ids, id);
+	wire_port_review();
 }

@@ -84,6 +84,16 @@ COLD struct agent *agent_enlist(void)
 	return refuse((struct agent *)NULL, "%d threads of this fabric use verbs already", MAX_AGENTS);
 }
 
+void agent_begin_anywhere(struct agent *agent)
+{
+	static const _Atomic uint64_t constant_epoch;
+
+	agent->turn += AGENT_TURN;
+	agent_set_mode(agent, AGENT_BUSY);
+	for (int side = 0; side < SIDES; side++)
+		agent->visits[side] = (struct visit){.current_epoch = &constant_epoch};
+}
+
 bool agent_alive(uint32_t id)
 {
 	const struct agent_slot *slot = &directory->agents[id % MAX_AGENTS];

@@ -53,8 +53,9 @@ struct agent {
 	} visits[SIDES];
 	struct reason cause; /* of the last failure: a predicate, whose subject is the request */
 	struct region regions[REGION_CACHE_ENTRIES];
-	OWN_LINE char stage[STAGE_BYTES];   /* a message, gathered */
-	OWN_LINE char bounce[BOUNCE_BYTES]; /* between two other processes */
+	OWN_LINE char stage[STAGE_BYTES];                      /* a message, gathered */
+	OWN_LINE char bounce[BOUNCE_BYTES];                    /* between two other processes */
+	OWN_LINE uint8_t incoming[1 << 16], outgoing[1 << 16]; /* packets */
 };
 
 extern _Thread_local struct agent *this_agent;
@@ -107,6 +108,9 @@ static inline void agent_begin(struct agent *agent, enum side side, struct funct
 	agent_watch(agent, !side, function);
 	agent->visits[!side].epoch = agent->visits[side].epoch;
 }
+
+/* Begins a turn that has nothing to check on the local side, and has yet to enter the remote one. */
+void agent_begin_anywhere(struct agent *agent);
 
 static inline void agent_leave(struct agent *agent)
 {

@@ -41,7 +41,8 @@ static enum verdict deliver_to(struct agent *agent, uint32_t qpn, const struct d
 
 	request->moved = 0;
 
-	enum verdict verdict = peer ? respond(agent, function, peer, request) : VERDICT_NO_RESPONSE;
+	bool reachable = peer && (!datagram->from_network || peer->networked);
+	enum verdict verdict = reachable ? respond(agent, function, peer, request) : VERDICT_NO_RESPONSE;
 
 	if (likely(verdict <= VERDICT_BUSY) || verdict == VERDICT_PAYLOAD_FAULT)
 		return verdict;
@@ -80,6 +81,11 @@ enum verdict datagram_deliver(struct agent *agent, const struct datagram *datagr
 		return deliver_to(agent, datagram->qpn, datagram, request);
 	if (multicast && gid_is_multicast(datagram->dgid))
 		return deliver_to_group(agent, datagram, request);
+	if (datagram->sender && !multicast && !gid_is_multicast(datagram->dgid))
+		explain("QP %#x dropped a datagram: GID %s is not one of this host's, and reaching other "
+			"hosts "
+			"needs --netdev",
+			datagram->sender, GID(datagram->dgid));
 	agent_count(agent, COUNT_DROPS, 1);
 	return VERDICT_DONE;
 }

@@ -7,8 +7,9 @@ struct datagram {
 	const union ibv_gid *dgid;
 	uint32_t qpn;
 	uint32_t qkey;
-	uint32_t sender;       /* its QP number, if that is in this fabric; or 0 */
-	bool skips_sender;     /* should that be in the group */
+	uint32_t sender;   /* its QP number, if that is in this fabric; or 0 */
+	bool skips_sender; /* should that be in the group */
+	bool from_network;
 	uint32_t *next_member; /* of a multicast group. Starts at 0, and lets a delivery be resumed */
 };
 

@@ -67,7 +67,7 @@ static struct qp_context *check_peer(struct agent *agent, const struct qp_contex
 	return peer;
 }
 
-static COLD struct qp_context *find_peer(struct agent *agent, struct qp_context *qp)
+struct qp_context *direct_find_peer(struct agent *agent, struct qp_context *qp)
 {
 	struct requester *requester = &qp->requester;
 	const union ibv_gid *dgid = &qp->attr.ah_attr.grh.dgid;
@@ -150,7 +150,7 @@ enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct s
 	struct request *request = &work->request;
 	struct qp_context *peer = direct_known_peer(agent, qp);
 
-	if (unlikely(!peer) && !(peer = find_peer(agent, qp)))
+	if (unlikely(!peer) && !(peer = direct_find_peer(agent, qp)))
 		return VERDICT_NO_RESPONSE;
 
 	struct function *function = agent->visits[SIDE_REMOTE].function;

@@ -7,6 +7,9 @@
 enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct send_work *work);
 enum verdict direct_deliver_datagram(struct agent *agent, struct qp_context *qp, struct send_work *work);
 
+/* The same as direct_enter() for a connected QP's peer, which must also be ready and connected to it. */
+struct qp_context *direct_find_peer(struct agent *agent, struct qp_context *qp) COLD;
+
 /* Enters the function of a QP on the remote side. NULL, with blame, unless the QP exists. */
 struct qp_context *direct_enter(struct agent *agent, uint32_t qpn);
 

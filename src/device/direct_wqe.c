@@ -57,6 +57,8 @@ static bool find(struct agent *agent, struct qp_context *qp, const struct send_w
 bool send_path_find(struct agent *agent, struct function *function, struct qp_context *qp,
 		    const struct send_wqe *wqe, struct send_path *path)
 {
+	if (qp->on_wire)
+		return false;
 	agent_begin(agent, SIDE_LOCAL, function, qp->qpn);
 	path->space = find(agent, qp, wqe, path) ? agent->space : 0;
 	agent_leave(agent);

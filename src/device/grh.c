@@ -18,16 +18,15 @@ static HOT_INLINE uint16_t ipv4_checksum(const struct iphdr *header)
 	return (uint16_t) ~((sum - 1) % 0xffff + 1);
 }
 
-void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ibv_gid *dgid,
-	       const struct route *route, uint32_t payload_bytes)
+size_t ip_header_build(uint8_t *bytes, const union ibv_gid *sgid, const union ibv_gid *dgid,
+		       const struct route *route, uint16_t udp_bytes, uint16_t ipv4_id)
 {
-	uint16_t udp_bytes = (uint16_t)(DATAGRAM_OVERHEAD_BYTES + align_up(payload_bytes, 4));
-
 	if (gid_is_ipv4(sgid)) {
 		struct iphdr header = {.version = 4,
 				       .ihl = sizeof(header) / 4,
 				       .tos = route->traffic_class,
 				       .tot_len = htons(sizeof(header) + udp_bytes),
+				       .id = htons(ipv4_id),
 				       .frag_off = htons(IP_DF),
 				       .ttl = route->hop_limit,
 				       .protocol = IPPROTO_UDP};
@@ -35,9 +34,8 @@ void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ib
 		memcpy(&header.saddr, &sgid->raw[12], sizeof(header.saddr));
 		memcpy(&header.daddr, &dgid->raw[12], sizeof(header.daddr));
 		header.check = ipv4_checksum(&header);
-		memset(grh, 0, GRH_IPV4_GAP);
-		memcpy(grh + GRH_IPV4_GAP, &header, sizeof(header));
-		return;
+		memcpy(bytes, &header, sizeof(header));
+		return sizeof(header);
 	}
 
 	struct ibv_grh header = {.version_tclass_flow = htonl(6U << 28 | route->traffic_class << 20 |
@@ -48,7 +46,16 @@ void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ib
 				 .sgid = *sgid,
 				 .dgid = *dgid};
 
-	memcpy(grh, &header, sizeof(header));
+	memcpy(bytes, &header, sizeof(header));
+	return sizeof(header);
+}
+
+void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ibv_gid *dgid,
+	       const struct route *route, uint32_t payload_bytes)
+{
+	memset(grh, 0, GRH_IPV4_GAP);
+	ip_header_build(grh + (gid_is_ipv4(sgid) ? GRH_IPV4_GAP : 0), sgid, dgid, route,
+			(uint16_t)(DATAGRAM_OVERHEAD_BYTES + align_up(payload_bytes, 4)), 0);
 }
 
 bool grh_parse(const uint8_t grh[GRH_BYTES], union ibv_gid *sgid, union ibv_gid *dgid, struct route *route)

@@ -5,6 +5,10 @@
 
 enum { MULTICAST_QPN = 0xffffff };
 
+/* The header of an IPv4 or IPv6 packet, as the source GID says. Gives its length. */
+size_t ip_header_build(uint8_t *bytes, const union ibv_gid *sgid, const union ibv_gid *dgid,
+		       const struct route *route, uint16_t udp_bytes, uint16_t ipv4_id);
+
 /* `payload_bytes` counts the immediate too. */
 void grh_build(uint8_t grh[GRH_BYTES], const union ibv_gid *sgid, const union ibv_gid *dgid,
 	       const struct route *route, uint32_t payload_bytes);

@@ -70,7 +70,7 @@ static uint64_t serve_qp(struct agent *agent, struct function *function, uint32_
 	}
 	if (load_acquire(&qp->requester.handed_over) && load_acquire(&qp->slot.live) &&
 	    (load_relaxed(&qp->requester.deadline_ns) <= now ||
-	     (early && qp->requester.stall != STALL_NO_RESPONSE)) &&
+	     (early && qp->requester.stall != STALL_NO_RESPONSE && qp->requester.stall != STALL_IN_FLIGHT)) &&
 	    !requester_try_resume(agent, function, qp))
 		return now + HOLDER_CHECK_NS;
 	if (has_work(qp))

@@ -30,3 +30,14 @@ void reason_explain(struct function *function, uint32_t id, const char *conseque
 	snprintf(line, sizeof(line), "%.*s (%s)", REASON_BYTES - 1, reason->text, consequence);
 	explain_text(reason->kind | 1, line);
 }
+
+bool reason_recall(struct function *function, uint32_t id, struct agent *agent)
+{
+	const struct reason *reason = &function->tables->reasons[id % REASON_SLOTS];
+
+	if (!id || load_acquire(&reason->id) != id)
+		return false;
+	agent->cause.kind = reason->kind;
+	snprintf(agent->cause.text, REASON_BYTES, "%.*s", REASON_BYTES - 1, reason->text);
+	return true;
+}

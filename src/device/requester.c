@@ -11,10 +11,10 @@
 #include "device/retry.h"
 #include "device/window.h"
 
-enum step { STEP_DONE, STEP_AGAIN, STEP_STALLED, STEP_IDLE };
-
 /* Epochs that advance this often in a row count as a lock that is held. */
 enum { MAX_FRUITLESS_TURNS = 256 };
+
+attempt_function *attempt_on_wire;
 
 static enum verdict execute_local(struct agent *agent, const struct qp_context *qp,
 				  const struct send_work *work)
@@ -109,8 +109,11 @@ static COLD enum step obey_mark(struct agent *agent, struct function *function, 
 		agent_blame(agent, "was made to fail by fault.request");
 		return step_if(send_fail(agent, function, qp, &work->wqe, mark >> WQE_STATUS_SHIFT, 0));
 	}
-	if (mark == WQE_OVERTAKEN ? !marks_fetch_overtaker(agent, function, qp, work)
-				  : send_wqe_fetch(agent, function, qp, requester->done, work) != IBV_WC_SUCCESS)
+	if (qp->on_wire) /* whose own timing gives late completions */
+		return STEP_AGAIN;
+	if (mark == WQE_OVERTAKEN
+		    ? !marks_fetch_overtaker(agent, function, qp, work)
+		    : send_wqe_fetch(agent, function, qp, requester->done, work) != IBV_WC_SUCCESS)
 		return STEP_AGAIN;
 
 	enum verdict verdict = execute(agent, qp, work);
@@ -130,23 +133,37 @@ static COLD enum step obey_mark(struct agent *agent, struct function *function, 
 	return STEP_STALLED;
 }
 
+HOT_INLINE enum step requester_conclude(struct agent *agent, struct function *function, struct qp_context *qp,
+					struct send_work *work, enum verdict verdict)
+{
+	if (unlikely(verdict))
+		return settle(agent, function, qp, work, verdict);
+	count_request(agent, work);
+	return step_if(send_complete(agent, function, qp, &work->wqe, IBV_WC_SUCCESS, 0));
+}
+
+enum step requester_keep_at_home(struct agent *agent, struct function *function, struct qp_context *qp,
+				 struct send_work *work, enum ibv_wc_status status)
+{
+	if (!status)
+		return requester_conclude(agent, function, qp, work, execute_local(agent, qp, work));
+	if (work->wqe.head & WQE_MARKS)
+		return obey_mark(agent, function, qp, work);
+	return agent_is_current(agent) ? step_if(send_fail(agent, function, qp, &work->wqe, status, 0))
+				       : STEP_AGAIN;
+}
+
 static HOT_INLINE enum step attempt(struct agent *agent, struct function *function, struct qp_context *qp)
 {
+	if (unlikely(qp->on_wire))
+		return attempt_on_wire(agent, function, qp);
+
 	struct send_work work;
 	enum ibv_wc_status status = send_wqe_fetch(agent, function, qp, qp->requester.done, &work);
 
-	if (unlikely(status) && work.wqe.head & WQE_MARKS)
-		return obey_mark(agent, function, qp, &work);
 	if (unlikely(status))
-		return agent_is_current(agent) ? step_if(send_fail(agent, function, qp, &work.wqe, status, 0))
-					       : STEP_AGAIN;
-
-	enum verdict verdict = execute(agent, qp, &work);
-
-	if (unlikely(verdict))
-		return settle(agent, function, qp, &work, verdict);
-	count_request(agent, &work);
-	return step_if(send_complete(agent, function, qp, &work.wqe, IBV_WC_SUCCESS, 0));
+		return requester_keep_at_home(agent, function, qp, &work, status);
+	return requester_conclude(agent, function, qp, &work, execute(agent, qp, &work));
 }
 
 static void note_drained(struct function *function, struct qp_context *qp)
@@ -259,14 +276,19 @@ void requester_release(struct agent *agent, struct function *function, struct qp
 	shared_unlock(&requester->lock);
 }
 
+void requester_resume(struct agent *agent, struct function *function, struct qp_context *qp)
+{
+	if (load_acquire(&qp->requester.handed_over) || qp->on_wire)
+		requester_release(agent, function, qp);
+	else
+		shared_unlock(&qp->requester.lock);
+}
+
 bool requester_try_resume(struct agent *agent, struct function *function, struct qp_context *qp)
 {
 	if (!shared_trylock(&qp->requester.lock, agent))
 		return false;
-	if (load_acquire(&qp->requester.handed_over))
-		requester_release(agent, function, qp);
-	else
-		shared_unlock(&qp->requester.lock);
+	requester_resume(agent, function, qp);
 	return true;
 }
 
@@ -274,7 +296,7 @@ void requester_ring(struct agent *agent, struct function *function, struct qp_co
 {
 	uint8_t state = load_relaxed(&qp->state);
 
-	if (unlikely(load_acquire(&qp->requester.handed_over))) {
+	if (unlikely(load_acquire(&qp->requester.handed_over) | qp->on_wire)) {
 		requester_acquire(agent, qp);
 		requester_release(agent, function, qp);
 	} else if (unlikely(!run(agent, function, qp))) {

@@ -150,6 +150,19 @@ static enum verdict check_memory(struct agent *agent, const struct target *targe
 	return verdict_of_drain(scatter_drain_before(agent, target->function, memory));
 }
 
+bool responder_allows_read(struct agent *agent, struct function *home, struct qp_context *qp,
+			   const struct request *request)
+{
+	struct target target = target_of(home, qp);
+	struct data_segment range;
+	struct buffer memory;
+
+	return (qp->type != IBV_QPT_XRC_RECV ||
+		responder_enter_xrc_srq(agent, home, qp, request->xrc_srqn, &target)) &&
+	       !check_rights(agent, qp, request) &&
+	       check_memory(agent, &target, request, &range, &memory) != VERDICT_ACCESS_ERROR;
+}
+
 static enum verdict access_memory(struct agent *agent, const struct target *target, struct request *request,
 				  const struct buffer *memory)
 {

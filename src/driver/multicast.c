@@ -3,6 +3,7 @@
 #include "base/explain.h"
 #include "device/opcodes.h"
 #include "fabric/gids.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 
@@ -38,7 +39,12 @@ int multicast_attach(struct function *function, struct qp_context *qp, const uni
 		entry->group = *group;
 		store_release(&entry->qpn, qp->qpn);
 		atomic_fetch_add(&qp->multicast_groups, 1);
-		return 0;
+
+		int error = wire_update_group(group);
+
+		if (error)
+			multicast_detach(qp, group);
+		return error;
 	}
 	return refuse(ENOMEM, "the fabric has %d multicast attachments, which is its limit",
 		      MAX_MULTICAST_ATTACHMENTS);
@@ -53,5 +59,6 @@ int multicast_detach(struct qp_context *qp, const union ibv_gid *group)
 	store_relaxed(&entry->qpn, 0);
 	store_release(&entry->function, 0);
 	atomic_fetch_sub(&qp->multicast_groups, 1);
+	wire_update_group(group);
 	return 0;
 }

@@ -4,6 +4,7 @@
 #include "device/revoke.h"
 #include "device/send_wqe.h"
 #include "driver/driver.h"
+#include "driver/heap.h"
 #include "driver/mtr.h"
 #include "driver/queue.h"
 
@@ -116,6 +117,8 @@ void qp_destroy(struct function *function, struct qp_context *qp, bool quiet)
 		return;
 	if (list_rings(qp, rings))
 		mtr_destroy_rings(function, rings, QP_REGIONS);
+	if (qp->wire.atomic_results)
+		heap_free(function, qp->wire.atomic_results, ATOMIC_RESULTS_BYTES);
 	slot_free(function, TABLE_QP, qp->index);
 	driver_unlock(function);
 }

@@ -5,7 +5,10 @@
 #include "device/requester.h"
 #include "device/retry.h"
 #include "device/revoke.h"
+#include "driver/driver.h"
+#include "driver/heap.h"
 #include "driver/qp_rules.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 
@@ -43,7 +46,7 @@ static void store_attributes(struct qp_context *qp, const struct ibv_qp_attr *at
 	qp->attr.retry_cnt = MIN(qp->attr.retry_cnt, 7);
 	qp->attr.rnr_retry = MIN(qp->attr.rnr_retry, RNR_RETRY_FOREVER);
 	if (qp->type == IBV_QPT_UD)
-		qp->attr.path_mtu = IBV_MTU_4096;
+		qp->attr.path_mtu = wire_active_mtu();
 	qp->mtu_shift = qp->attr.path_mtu - IBV_MTU_256 + 8;
 	qp->dest_qpn = qp->attr.dest_qp_num;
 	if (mask & IBV_QP_AV && !route_from_attr(&attr->ah_attr, &qp->route))
@@ -53,6 +56,27 @@ static void store_attributes(struct qp_context *qp, const struct ibv_qp_attr *at
 	if (mask & IBV_QP_SQ_PSN)
 		qp->requester.psn = (uint32_t)low_bits(attr->sq_psn, PSN_BITS);
 	qp->requester.peer_function = 0;
+}
+
+/* All that can fail. A peer with --wire may send packets to a QP that has no such setting itself. */
+static int prepare_for_wire(struct function *function, struct qp_context *qp, int mask)
+{
+	int error = wire_join();
+
+	if (error || !(mask & IBV_QP_MAX_DEST_RD_ATOMIC) || qp->wire.atomic_results || !wire_is_open() ||
+	    (error = driver_lock(function)))
+		return error;
+	error = heap_alloc(function, ATOMIC_RESULTS_BYTES, &qp->wire.atomic_results);
+	driver_unlock(function);
+	return error;
+}
+
+static void choose_link(struct function *function, struct qp_context *qp, int mask)
+{
+	if (mask & (qp->type == IBV_QPT_UD ? IBV_QP_PORT : IBV_QP_AV))
+		wire_choose_link(function, qp);
+	if (qp->on_wire && mask & (IBV_QP_AV | IBV_QP_SQ_PSN))
+		wire_start_sending(qp);
 }
 
 /* The queues' counts run on, so that a CQE from before the reset can be told from a new one. */
@@ -69,6 +93,7 @@ static bool reset(struct function *function, struct qp_context *qp)
 	qp->requester.done = load_relaxed(&record->sends_posted);
 	qp->requester.psn = 0;
 	requester_clear_progress(&qp->requester);
+	wire_reset(qp);
 	qp->rq_start = load_relaxed(&record->receives_posted);
 	atomic_fetch_add(&qp->resets, 1);
 	store_relaxed(&qp->responder.psn, 0);
@@ -121,7 +146,11 @@ static int apply(struct agent *agent, struct function *function, struct qp_conte
 		return refuse(EINVAL, "QP %#x is still draining, so its attributes cannot change yet",
 			      qp->qpn);
 	} else {
+		error = prepare_for_wire(function, qp, mask);
+		if (error)
+			return error;
 		store_attributes(qp, attr, mask);
+		choose_link(function, qp, mask);
 		if (from == IBV_QPS_RTS && to == IBV_QPS_SQD)
 			begin_drain(qp, attr, mask);
 		/* A peer may have moved it to ERR meanwhile, which then counts as having come afterwards. */

@@ -2,6 +2,7 @@
 
 #include "base/bits.h"
 #include "fabric/link.h"
+#include "wire/wire.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -65,7 +66,7 @@ COLD static const char *in_daemons_folder(const char *path, struct path_buffer *
 	if (sysfs_is_cm_node(path) || is_node(path, "/dev/infiniband/uverbs0"))
 		return _PATH_DEVNULL;
 
-	bool found = !fabric_join() && !ask_for_folder(&message) &&
+	bool found = !wire_join() && !ask_for_folder(&message) &&
 		     snprintf(buffer->text, sizeof(buffer->text), "%.*s%s", (int)sizeof(message.arguments),
 			      (const char *)message.arguments, path) < (int)sizeof(buffer->text);
 

@@ -8,6 +8,7 @@
 #include "driver/uar.h"
 #include "provider/observer.h"
 #include "provider/verbs.h"
+#include "wire/wire.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -124,7 +125,7 @@ static int open_context(struct context *context, int imported_fd)
 {
 	struct ibv_context *verbs = &context->verbs.context;
 	struct message call = {.call = imported_fd < 0 ? CALL_OPEN_FUNCTION : CALL_IMPORT_FUNCTION};
-	int error = fabric_join();
+	int error = wire_join();
 
 	if (error)
 		return error;

@@ -3,6 +3,7 @@
 
 #include "provider/events.h"
 #include "provider/verbs.h"
+#include "wire/wire.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -155,6 +156,8 @@ static int req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 	raise_limit(arm, solicited_only ? CQ_ARMED_SOLICITED : CQ_ARMED);
 	/* Pairs with the fence in cq_fire(). */
 	fence_publish();
+	if (wire_is_used_by(control_of(to_cq(verbs)->function)))
+		wire_hand_back();
 	return 0;
 }
 

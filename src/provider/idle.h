@@ -3,6 +3,7 @@
 
 #include "device/agent.h"
 #include "device/handover.h"
+#include "wire/wire.h"
 
 struct idleness {
 	uint32_t empty_polls;
@@ -26,6 +27,8 @@ static inline void idle_poll(struct function *function)
 
 	if (this_agent)
 		this_agent->streak = 0;
+	if (unlikely(wire_is_used_by(control_of(function))) && wire_poll(function))
+		idle_end();
 	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
 		handover_help(function);
 	if (unlikely(polls >= idleness.yield_after))

@@ -5,6 +5,7 @@
 #include "fabric/gids.h"
 #include "provider/context.h"
 #include "provider/verbs.h"
+#include "wire/wire.h"
 
 #include <endian.h>
 #include <limits.h>
@@ -119,7 +120,7 @@ static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port
 	struct ibv_port_attr ours = {
 		.state = down ? IBV_PORT_DOWN : IBV_PORT_ACTIVE,
 		.max_mtu = IBV_MTU_4096,
-		.active_mtu = IBV_MTU_4096,
+		.active_mtu = wire_active_mtu(),
 		.gid_tbl_len = MAX_GIDS,
 		.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
 		.max_msg_sz = MAX_MESSAGE_BYTES,
