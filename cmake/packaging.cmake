@@ -21,6 +21,8 @@ install(DIRECTORY docs DESTINATION share/doc/verbena)
 install(FILES CHANGELOG.md DESTINATION share/doc/verbena)
 
 set(CPACK_GENERATOR DEB)
+# With Makefiles CPack would first build every target, tests too. With Ninja it packs what is built.
+set(CPACK_CMAKE_GENERATOR Ninja)
 set(CPACK_PACKAGE_CONTACT "The Verbena project")
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "RoCE network card made of software")
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Verbena gives an unmodified libibverbs or librdmacm program a working
