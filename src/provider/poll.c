@@ -116,27 +116,15 @@ static HOT_INLINE bool parse(struct cq *cq, struct cqe *cqe, uint32_t head, stru
 	return true;
 }
 
-/* The next CQE and its head, if it has been published. */
+/* The next CQE and its head, if it has been published. Fetching further ahead would take lines from
+ * under a sender that is about to write them. */
 static HOT_INLINE struct cqe *peek(struct cq *cq, uint32_t *head)
 {
 	struct cqe *cqe = ring_entry(cq->function, &cq->shared->ring, &cq->window, (uint32_t)cq->consumed);
 
 	/* Pairs with the release in cq_publish(). */
 	*head = load_acquire(&cqe->head);
-	if ((*head & OWNER_BIT) == window_owner_bit(&cq->window))
-		return cqe;
-	cq->streak = 0;
-	return NULL;
-}
-
-/* A poll that keeps finding CQEs is behind their producer, so the lines ahead are written already. */
-static HOT_INLINE void look_ahead_of_poll(struct cq *cq)
-{
-	enum { STREAM_CQES = 2, CQES_AHEAD = 8 };
-
-	if (++cq->streak > STREAM_CQES)
-		__builtin_prefetch(ring_entry(cq->function, &cq->shared->ring, &cq->window_ahead,
-					      (uint32_t)cq->consumed + CQES_AHEAD));
+	return (*head & OWNER_BIT) == window_owner_bit(&cq->window) ? cqe : NULL;
 }
 
 /* Gives the CQE behind `*wc`, good until finish_polling(); or NULL if the CQ is empty. */
@@ -149,7 +137,6 @@ static HOT_INLINE const struct cqe *poll_one(struct cq *cq, struct ibv_wc *wc)
 		if (!cqe)
 			return NULL;
 		OBSERVE(completion_found, cq, cqe, head);
-		look_ahead_of_poll(cq);
 
 		bool wanted = parse(cq, cqe, head, wc);
 

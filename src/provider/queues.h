@@ -17,9 +17,8 @@ struct cq {
 		struct ibv_cq_ex extended;
 	};
 	struct thread_lock lock;
-	uint32_t streak; /* CQEs found since the CQ was last empty */
 	uint64_t consumed;
-	struct ring_window window, window_ahead;
+	struct ring_window window;
 	struct function *function;
 	struct object_maps *objects;
 	struct cq_context *shared;
