@@ -18,6 +18,17 @@ static COLD struct qp_context *out_of_reach(struct agent *agent, uint32_t qpn, i
 	return no_peer(agent, "peer QP %#x cannot be mapped: %s", qpn, fabric_strerror(error));
 }
 
+/* Blocks of numbers are handed out in rising order. */
+static COLD struct qp_context *no_function(struct agent *agent, uint32_t qpn)
+{
+	uint32_t block = qpn >> NUMBER_BLOCK_SHIFT;
+
+	if (block && block < load_relaxed(&directory->next_block[NUMBER_QP]))
+		return no_peer(agent, "peer QP %#x has gone: its process exited, or closed the device", qpn);
+	return no_peer(agent, "peer QP %#x does not exist: the number is wrong, or belongs to another fabric",
+		       qpn);
+}
+
 struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 {
 	uint32_t index;
@@ -28,10 +39,7 @@ struct qp_context *direct_enter(struct agent *agent, uint32_t qpn)
 	else if (errno != ENOENT)
 		return out_of_reach(agent, qpn, errno);
 	if (!function || !function_is_alive(function))
-		return no_peer(agent,
-			       "peer QP %#x does not exist: its process exited or closed the device, or the "
-			       "number is wrong",
-			       qpn);
+		return no_function(agent, qpn);
 	if (!function_map_heap(function))
 		return out_of_reach(agent, qpn, errno);
 

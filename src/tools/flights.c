@@ -51,8 +51,9 @@ static struct flight_text flight_text(const struct flight *flight)
 {
 	struct flight_text out;
 
-	snprintf(out.text, sizeof(out.text), "the %s with wr_id %" PRIu64 " on %s",
-		 flight->info ? flight->info->name : "receive", flight->wr_id, flight->queue->name.text);
+	snprintf(out.text, sizeof(out.text), "the %s with wr_id %s on %s",
+		 flight->info ? flight->info->name : "receive", WR_ID(flight->wr_id),
+		 flight->queue->name.text);
 	return out;
 }
 
@@ -167,13 +168,20 @@ static bool check_fences(const struct flight *flight)
 	return true;
 }
 
+/* Benchmarks post one request many times over, for messages that they will not tell apart. */
+static bool is_repeat(const struct piece *a, const struct piece *b)
+{
+	return a->start == b->start && a->end == b->end && a->flight != b->flight &&
+	       a->flight->wr_id == b->flight->wr_id;
+}
+
 static void claim(struct piece *piece)
 {
 	struct piece **holder = tsearch(piece, &claims, by_range);
 	const struct flight *flight = piece->flight;
 
 	piece->claimed = holder && *holder == piece;
-	if (holder && !piece->claimed && is_working((*holder)->flight->queue))
+	if (holder && !piece->claimed && !is_repeat(piece, *holder) && is_working((*holder)->flight->queue))
 		REPORT(FINDING_OVERLAP, flight->site,
 		       "posted receives overlap: %s has " RANGE_FORMAT ", and %s has " RANGE_FORMAT
 		       "; posted in %s, after %s",
@@ -315,9 +323,12 @@ void flights_note_deregistration(const struct ibv_mr *mr)
 	checks_unlock();
 }
 
+/* A receive that ends with its UD QP can have lost only a datagram, as the network might. */
 static void inspect(const struct watched_queue *queue)
 {
-	const struct flight *flight = is_working(queue) ? TAILQ_FIRST(&queue->flights) : NULL;
+	bool takes_datagrams = queue->qp && queue->qp->type == IBV_QPT_UD && !queue->is_send_queue;
+	const struct flight *flight =
+		!takes_datagrams && is_working(queue) ? TAILQ_FIRST(&queue->flights) : NULL;
 
 	while (flight && check_mapped(flight, "while"))
 		flight = TAILQ_NEXT(flight, link);

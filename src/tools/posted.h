@@ -3,6 +3,24 @@
 
 #include "device/opcodes.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+struct wr_id_text {
+	char text[24];
+};
+
+/* Programs use small numbers, and pointers. */
+static inline struct wr_id_text wr_id_text(uint64_t wr_id)
+{
+	struct wr_id_text out;
+
+	snprintf(out.text, sizeof(out.text), wr_id <= UINT32_MAX ? "%" PRIu64 : "%#" PRIx64, wr_id);
+	return out;
+}
+
+#define WR_ID(wr_id) (wr_id_text(wr_id).text)
+
 struct posted {
 	const struct opcode_info *info; /* NULL for a receive */
 	uint64_t wr_id;

@@ -58,6 +58,19 @@ static void run_addr2line(char *module, uintptr_t offset, char *answer, size_t c
 	answer[used] = '\0';
 }
 
+/* In a stripped file addr2line names the nearest export, which dladdr() would have found if it were right. */
+static bool is_hidden_function(const struct link_map *map, const char *name)
+{
+	void *module = *name && *name != '?'
+			       ? dlopen(*map->l_name ? map->l_name : NULL, RTLD_LAZY | RTLD_NOLOAD)
+			       : NULL;
+	bool hidden = module && !dlsym(module, name);
+
+	if (module)
+		dlclose(module);
+	return hidden;
+}
+
 struct site_text site_text(const void *site)
 {
 	const char *instruction = (const char *)site - 1;
@@ -79,13 +92,13 @@ struct site_text site_text(const void *site)
 		function = strsep(&rest, "\n");
 		place = rest ? strsep(&rest, "\n") : "?";
 	} while ((starts_with(place, "verbs.h:") || starts_with(place, "rdma_verbs.h:")) && rest && *rest);
-	if (!*function || *function == '?')
-		function = symbol.dli_sname ? symbol.dli_sname : "an unnamed function";
-	if (strchr(place, '?'))
-		snprintf(out.text, sizeof(out.text), "%.180s (%.100s+%#lx)", function, basename(module),
-			 offset);
-	else
+	if (!strchr(place, '?')) /* which " (discriminator 2)" may follow */
 		snprintf(out.text, sizeof(out.text), "%.180s (%.*s)", function,
-			 (int)MIN(strcspn(place, "("), 120) - (strchr(place, '(') != NULL), place);
+			 (int)MIN(strcspn(place, "(") - (strchr(place, '(') != NULL), 120), place);
+	else if (symbol.dli_sname || is_hidden_function(map, function))
+		snprintf(out.text, sizeof(out.text), "%.180s (%.100s+%#lx)",
+			 symbol.dli_sname ? symbol.dli_sname : function, basename(module), offset);
+	else
+		snprintf(out.text, sizeof(out.text), "%.100s+%#lx", basename(module), offset);
 	return out;
 }

@@ -88,7 +88,7 @@ void trace_send(const struct ibv_qp *qp, const struct posted *request, const str
 	add_operands(&line, qp, request->info, wqe);
 	add_flags(&line, wqe->head, flags);
 	add_flags(&chaos, wqe->head, decisions);
-	trace("%s(%s, wr_id %" PRIu64 ", %s%s) = 0%s%s", verb_name(caller.verb), NAME(QP, qp), request->wr_id,
+	trace("%s(%s, wr_id %s, %s%s) = 0%s%s", verb_name(caller.verb), NAME(QP, qp), WR_ID(request->wr_id),
 	      request->info->name, line.text, *chaos.text ? "; chaos:" : "", chaos.text + 1);
 }
 
@@ -97,7 +97,7 @@ void trace_receive(const char *queue, const struct posted *request)
 	struct line line = {""};
 
 	add_segments(&line, request);
-	trace("%s(%s, wr_id %" PRIu64 "%s) = 0", verb_name(caller.verb), queue, request->wr_id, line.text);
+	trace("%s(%s, wr_id %s%s) = 0", verb_name(caller.verb), queue, WR_ID(request->wr_id), line.text);
 }
 
 static const char *completion_name(enum ibv_wc_opcode opcode)
@@ -122,7 +122,7 @@ void trace_completion(const char *verb, const struct ibv_cq *cq, const struct ib
 		add(&line, ", imm %#x", be32toh(wc->imm_data));
 	if (wc->wc_flags & IBV_WC_WITH_INV)
 		add(&line, ", invalidated rkey %#x", wc->invalidated_rkey);
-	trace("%s(%s) -> {QP %#x, wr_id %" PRIu64 ", %s%s}", verb, NAME(CQ, cq), wc->qp_num, wc->wr_id,
+	trace("%s(%s) -> {QP %#x, wr_id %s, %s%s}", verb, NAME(CQ, cq), wc->qp_num, WR_ID(wc->wr_id),
 	      status_name(wc->status), line.text);
 }
 
