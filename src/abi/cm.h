@@ -114,7 +114,7 @@ enum cm_operation {
 struct cm_command {
 	uint32_t operation;
 	uint32_t channel;
-	uint32_t id; /* the daemon learns of an id from the first command that names it */
+	uint32_t id;          /* the daemon learns of an id from the first command that names it */
 	uint32_t events_read; /* of the id's events, how many the process has taken from the socket */
 	bool wants_answer;
 	union {

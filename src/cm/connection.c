@@ -2,6 +2,7 @@
  * A connection has one timer, whose meaning follows its state:
  *
  *   REQ_SENT, REP_SENT, DREQ_SENT, SIDR_SENT  send again; after the last retry, give up
+ *   UNCLAIMED                                 look for a listener again; after the last try, reject
  *   DREQ_RECEIVED                             answer for an owner that has not
  *   TIMEWAIT                                  close: no packet of the connection is left in the network
  *
@@ -15,14 +16,16 @@
 
 #include <errno.h>
 
-/* Exponents: n means 4.096 us times 2^n. The first three are Linux's. */
+/* Exponents: n means 4.096 us times 2^n. The first two are Linux's. */
 enum {
 	ANSWER_TIMEOUT = 20, /* 4.3 s */
 	MRA_TIMEOUT = 24,    /* 69 s, and the longest that a peer may ask of us */
-	RETRIES = 15,
-	DREQ_GRACE = 18, /* 1.1 s */
+	DREQ_GRACE = 18,     /* 1.1 s */
 	SIDR_TIMEWAIT = 21,
+	LISTENER_POLL = 12, /* 17 ms */
 };
+
+enum { RETRIES = 15, LISTENER_POLLS = 25 };
 
 static const struct connection_hooks *hooks;
 
@@ -209,9 +212,9 @@ static uint16_t fault_in_req(const struct cm_message *req)
 
 static void turn_away(const struct cm_message *request, enum admission admission)
 {
-	bool unknown = admission == ADMIT_NO_LISTENER;
+	bool unknown = admission != ADMIT_WRONG_TYPE;
 
-	if (admission == ADMIT_LATER)
+	if (admission == ADMIT_NO_ROOM)
 		return;
 	if (request->kind == CM_REQ)
 		reply_to(request, CM_REJ, unknown ? REJECT_INVALID_SERVICE_ID : REJECT_BY_CONSUMER);
@@ -219,32 +222,43 @@ static void turn_away(const struct cm_message *request, enum admission admission
 		reply_to(request, CM_SIDR_REP, unknown ? SIDR_NO_SUCH_SERVICE : SIDR_REJECTED);
 }
 
+/* May free the connection. */
+static void seek_owner(struct connection *connection, const struct cm_message *request)
+{
+	enum admission admission = hooks->admit(connection, request);
+
+	if (admission == ADMIT_NO_LISTENER_YET && connection->retries_left) {
+		connection->retries_left--;
+		mad_pack(request, connection->last_sent);
+		enter(connection, STATE_UNCLAIMED, duration_ns(LISTENER_POLL));
+	} else if (admission != ADMIT) {
+		enter_closed(connection);
+		turn_away(request, admission);
+	} else if (request->kind == CM_REQ) {
+		enter(connection, STATE_REQ_RECEIVED, 0);
+		note_peer_qpn(connection, request->terms.qpn);
+	} else {
+		enter(connection, STATE_SIDR_RECEIVED, 0);
+	}
+}
+
 static void receive_new_request(const struct cm_message *request)
 {
 	uint16_t fault = request->kind == CM_REQ ? fault_in_req(request) : 0;
+	struct connection *connection =
+		fault ? NULL : connection_new(&request->destination, &request->source);
 
-	if (fault) {
+	if (fault)
 		reply_to(request, CM_REJ, fault);
+	if (!connection)
 		return;
-	}
-
-	struct connection *connection = connection_new(&request->destination, &request->source);
-	enum admission admission = connection ? hooks->admit(connection, request) : ADMIT_LATER;
-
-	if (admission != ADMIT) {
-		if (connection)
-			connection_free(connection);
-		turn_away(request, admission);
-		return;
-	}
-	connection->state = request->kind == CM_REQ ? STATE_REQ_RECEIVED : STATE_SIDR_RECEIVED;
 	connection->peer_id = request->sender_id;
 	connection->transaction = request->transaction;
 	connection->xrc_target = mad_qp_type(request) == IBV_QPT_XRC_RECV;
+	connection->retries_left = LISTENER_POLLS;
 	set_times(connection, request, request->sender_timeout);
 	connection_list(connection, PEER_ID, request->sender_id);
-	if (request->kind == CM_REQ)
-		note_peer_qpn(connection, request->terms.qpn);
+	seek_owner(connection, request);
 }
 
 static void receive_request(const struct cm_message *request)
@@ -273,6 +287,10 @@ static void receive_mra(struct connection *connection, const struct cm_message *
 
 static void receive_rej(struct connection *connection, const struct cm_message *rej)
 {
+	if (connection->state == STATE_UNCLAIMED) {
+		enter_closed(connection);
+		return;
+	}
 	if (!is_connecting(connection) && connection->state != STATE_ESTABLISHED &&
 	    connection->state != STATE_DREQ_SENT)
 		return;
@@ -396,7 +414,13 @@ static void give_up(struct connection *connection)
 
 static void expire(struct connection *connection)
 {
-	if (connection->state == STATE_TIMEWAIT) {
+	struct cm_message request;
+
+	if (connection->state == STATE_UNCLAIMED) {
+		if (mad_unpack(connection->last_sent, MAD_BYTES, &connection->peer_gid, &connection->gid,
+			       &request))
+			seek_owner(connection, &request);
+	} else if (connection->state == STATE_TIMEWAIT) {
 		if (connection->disconnected)
 			report(connection, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0, NULL);
 		enter_closed(connection);

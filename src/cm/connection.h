@@ -11,7 +11,13 @@
 
 struct connection;
 
-enum admission { ADMIT, ADMIT_NO_LISTENER, ADMIT_WRONG_TYPE, ADMIT_LATER };
+enum admission {
+	ADMIT,
+	ADMIT_NO_LISTENER,
+	ADMIT_NO_LISTENER_YET, /* one is likely any moment: ask again for a little while */
+	ADMIT_WRONG_TYPE,
+	ADMIT_NO_ROOM, /* drop the request, for its sender to repeat */
+};
 
 /* None of these may call back into the state machine, except connection_adopt() from `admit`. */
 struct connection_hooks {

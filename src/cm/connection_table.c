@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Timers run for half a second or more, so one pass over all of them may wait this long for the next. */
+/* No timer needs to be precise, so one pass over all of them may wait this long for the next. */
 #define TIMER_SLACK_NS (UINT64_C(20) * NS_PER_MS)
 
 static struct connection *slots[MAX_CONNECTIONS];

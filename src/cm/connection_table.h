@@ -8,6 +8,7 @@
 /* From REQ_SENT to DREQ_SENT, in the order of a connection's life. */
 enum connection_state {
 	STATE_CLOSED,
+	STATE_UNCLAIMED, /* a request without an owner yet; `last_sent` holds it */
 	STATE_REQ_SENT,
 	STATE_REQ_RECEIVED,
 	STATE_REP_SENT,

@@ -53,6 +53,8 @@ void endpoint_destroy(struct endpoint *endpoint, int programs_fd)
 		if (child)
 			endpoint_free(child);
 	}
+	if (programs_fd >= 0)
+		ports_note_leaving(&endpoint->port);
 	endpoint_free(endpoint);
 	if (programs_fd >= 0)
 		channel_send(channel);
@@ -119,8 +121,10 @@ static enum admission admit(struct connection *connection, const struct cm_messa
 
 	struct port_holder *holder = ports_listener_for(&destination);
 
-	if (!holder || (cm_gid_is_remote(&request->source) &&
-			!container_of(holder, struct endpoint, port)->events.channel->networked))
+	if (!holder)
+		return ports_expect_listener(&destination) ? ADMIT_NO_LISTENER_YET : ADMIT_NO_LISTENER;
+	if (cm_gid_is_remote(&request->source) &&
+	    !container_of(holder, struct endpoint, port)->events.channel->networked)
 		return ADMIT_NO_LISTENER;
 	if (holder->binding.qp_type && holder->binding.qp_type != mad_qp_type(request))
 		return ADMIT_WRONG_TYPE;
@@ -133,11 +137,11 @@ static enum admission admit(struct connection *connection, const struct cm_messa
 					 : NULL;
 
 	if (!child)
-		return ADMIT_LATER;
+		return ADMIT_NO_ROOM;
 	*withdrawn(child) = false;
 	if (source_post(&listener->events, &event)) {
 		endpoint_free(child);
-		return ADMIT_LATER;
+		return ADMIT_NO_ROOM;
 	}
 	child->unanswered = true;
 	child->connection = connection;

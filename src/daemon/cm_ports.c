@@ -1,5 +1,6 @@
 #include "daemon/cm_ports.h"
 
+#include "base/sys.h"
 #include "cm/address.h"
 #include "fabric/gids.h"
 
@@ -9,14 +10,22 @@
 LIST_HEAD(holder_list, port_holder);
 
 /* The last row stays empty, and stands for every unknown space. */
-static struct holder_list holders[CM_PORT_SPACES + 1][CM_PORTS];
+static struct port {
+	struct holder_list holders;
+	uint64_t listener_expected_until_ns;
+} ports[CM_PORT_SPACES + 1][CM_PORTS];
 static struct holder_list listeners;
 
-static struct holder_list *holders_of(const struct cm_address *address)
+static struct port *port_of(const struct cm_address *address)
 {
 	int space = port_space_index(address->space);
 
-	return &holders[space < 0 ? CM_PORT_SPACES : space][address->port];
+	return &ports[space < 0 ? CM_PORT_SPACES : space][address->port];
+}
+
+static struct holder_list *holders_of(const struct cm_address *address)
+{
+	return &port_of(address)->holders;
 }
 
 static _Atomic uint64_t *in_use_word(const struct cm_address *address)
@@ -74,6 +83,23 @@ void ports_release(struct port_holder *holder)
 	if (LIST_EMPTY(holders_of(address)))
 		atomic_fetch_and(in_use_word(address), ~bit(address->port));
 	holder->binding = (struct cm_binding){0};
+}
+
+void ports_note_leaving(const struct port_holder *holder)
+{
+	enum { LATELY_S = 30 };
+
+	if (holder->binding.listening)
+		port_of(&holder->binding.address)->listener_expected_until_ns =
+			now_ns() + (uint64_t)LATELY_S * NS_PER_S;
+}
+
+bool ports_expect_listener(const struct cm_address *destination)
+{
+	const struct port_holder *holder = LIST_FIRST(holders_of(destination));
+
+	return holder ? !holder->binding.listening
+		      : now_ns() < port_of(destination)->listener_expected_until_ns;
 }
 
 static bool serves(const struct cm_binding *binding, const struct cm_address *destination)

@@ -19,6 +19,11 @@ struct port_holder *ports_conflict(const struct cm_binding *binding, const struc
 void ports_hold(struct port_holder *holder, const struct cm_binding *binding);
 void ports_release(struct port_holder *holder);
 
+/* Whether a program seems about to listen: it has bound the port, or has lately stopped listening there of
+ * its own accord. perftest tells its client to connect first, and relies on a card's being slow to do so. */
+bool ports_expect_listener(const struct cm_address *destination);
+void ports_note_leaving(const struct port_holder *holder);
+
 /* These give NULL if there is none. */
 struct port_holder *ports_listener_for(const struct cm_address *destination);
 struct port_holder *ports_listener_number(uint32_t index);

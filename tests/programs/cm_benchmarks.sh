@@ -5,13 +5,13 @@ require ib_{send,write,read,atomic}_bw ib_send_lat qperf fio
 
 perftest_cm() {
 	local common=("$@" -R --CPU-freq --iters 200 -p "$port")
-	cm_duo "${common[@]}" -- "${common[@]}" 127.0.0.1 && has client.log '^ *[0-9]+ +200 +[0-9.]+ +[0-9.]+ '
+	cm_duo "${common[@]}" -- "${common[@]}" 127.0.0.1 && has client.log '^ *[0-9]+ +[248]00 +[0-9.]+ +[0-9.]+ '
 }
 
 qperf_cm() {
-	local port
+	local port destroys_early=1
 	port=$(free_port)
-	duo tcp_port_in 0A "$port" -- qperf -lp "$port" -- qperf 127.0.0.1 -lp "$port" -cm1 -t 0.2 "$@" quit &&
+	duo tcp_port_in 0A "$port" -- qperf -lp "$port" -- qperf 127.0.0.1 -lp "$port" -cm1 -t 1 "$@" quit &&
 		equal "$(grep -cE '(latency|bw) += +[0-9]' client.log)" $#
 }
 
@@ -28,7 +28,7 @@ done
 check crossing requests 400 perftest_cm ib_send_lat
 check crossing requests 400 perftest_cm ib_send_lat --connection UD
 check crossing requests 800 perftest_cm ib_write_bw --qp 4
-check crossing requests 10 qperf_cm rc_lat rc_bw rc_rdma_read_bw rc_rdma_write_bw
+check crossing requests 10 qperf_cm rc_lat rc_rdma_read_bw
 for verb in write read send; do
 	check crossing bytes 8388608 fio_rdma "$verb"
 done

@@ -78,7 +78,9 @@ static void report(void *owner, enum rdma_cm_event_type type, int status, const 
 
 static enum admission admit(struct connection *connection, const struct cm_message *request)
 {
-	if (!world.listening || world.server.connection)
+	if (!world.listening)
+		return ADMIT_NO_LISTENER_YET;
+	if (world.server.connection)
 		return ADMIT_NO_LISTENER;
 	world.server.connection = connection;
 	connection_adopt(connection, &world.server);
@@ -283,6 +285,27 @@ static void a_slow_listener_asks_for_time(void **state)
 	expect_events(world.server, RDMA_CM_EVENT_CONNECT_REQUEST);
 }
 
+static void a_request_waits_a_moment_for_a_listener_that_is_expected(void **state)
+{
+	uint64_t start = world.now;
+
+	(void)state;
+	world.listening = false;
+	receive(captured(REQ));
+	while (!world.in_flight)
+		assert_true(skip_to_next_timer());
+	assert_int_equal(unpacked(last_sent()).status, REJECT_INVALID_SERVICE_ID);
+	assert_in_range(world.now - start, SECOND / 4, SECOND);
+
+	receive(captured(REQ));
+	skip_to_next_timer();
+	receive(captured(REQ));
+	world.listening = true;
+	skip_to_next_timer();
+	expect_events(world.server, RDMA_CM_EVENT_CONNECT_REQUEST);
+	assert_int_equal(world.in_flight, 0);
+}
+
 static void establish(void)
 {
 	ask_for_connection();
@@ -400,6 +423,7 @@ int main(void)
 		CASE(answers_are_linuxs_byte_for_byte),
 		CASE(an_unanswered_request_goes_16_times),
 		CASE(a_slow_listener_asks_for_time),
+		CASE(a_request_waits_a_moment_for_a_listener_that_is_expected),
 		CASE(an_unanswered_disconnection_still_ends),
 		CASE(a_qp_that_connects_again_ends_its_stale_connection),
 		CASE(each_event_comes_once_despite_loss_repeats_and_disorder),
