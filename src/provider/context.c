@@ -72,10 +72,11 @@ __be64 ibv_get_device_guid(struct ibv_device *verbs)
 	return htobe64(DEVICE_GUID);
 }
 
+/* The index names a device to the kernel's netlink, where UCX would go and look for ours. */
 int ibv_get_device_index(struct ibv_device *verbs)
 {
 	(void)verbs;
-	return 0;
+	return -1;
 }
 
 static int attach(struct context *context, const struct message *answer)
