@@ -12,11 +12,17 @@ static uint32_t next_generation(uint32_t id)
 	return id ? id : ID_SLOTS;
 }
 
+/* Each slot's generations start anywhere. So an id from an earlier daemon means nothing here, and one that a
+ * program has overwritten in its own contexts does not become its neighbour's. */
+static uint32_t first_generation(uint32_t slot)
+{
+	return next_generation((uint32_t)(directory->instance * (slot + 1) >> 32) * ID_SLOTS + slot);
+}
+
 uint32_t id_take(struct id_pool *pool)
 {
-	/* Generations start anywhere, so that an id from an earlier daemon means nothing here. */
 	if (pool->freed_count <= RESTING_SLOTS && pool->fresh < ID_SLOTS)
-		return next_generation((uint32_t)directory->instance * ID_SLOTS + pool->fresh++);
+		return first_generation(pool->fresh++);
 	if (!pool->freed_count)
 		return 0;
 	pool->freed_count--;
