@@ -32,6 +32,13 @@ static void destroy_ring(struct function *function, struct ring *ring)
 	mtr_destroy_rings(function, (struct ring *[]){ring}, 1);
 }
 
+/* The heap has no room for MAX_CQS full data rings. The smallest holds any message, wherever the last ended.
+ */
+static uint8_t data_ring_shift(uint32_t index)
+{
+	return index < MAX_CQS / 8 ? DATA_RING_SHIFT : log2_up(2 * DEFERRED_MAX_BYTES);
+}
+
 static int build(struct function *function, const struct cq_plan *plan, uint32_t capacity,
 		 struct cq_context **made)
 {
@@ -46,12 +53,12 @@ static int build(struct function *function, const struct cq_plan *plan, uint32_t
 	error = create_ring(function, capacity, &cq->ring);
 	if (error)
 		goto free_slot;
-	error = heap_alloc(function, bit(DATA_RING_SHIFT), &cq->data);
+	cq->data_shift = data_ring_shift(index);
+	error = heap_alloc(function, bit(cq->data_shift), &cq->data);
 	if (error)
 		goto free_ring;
 	cq->capacity = capacity;
 	cq->flags = plan->flags;
-	cq->data_shift = DATA_RING_SHIFT;
 	cq->space = load_relaxed(&membership->space);
 	cq->channel = plan->channel;
 	cq->async_eq = plan->async_eq;
@@ -151,7 +158,7 @@ void cq_destroy(struct function *function, struct cq_context *cq)
 {
 	if (!queue_retire(function, &cq->slot))
 		return;
-	heap_free(function, cq->data, bit(DATA_RING_SHIFT));
+	heap_free(function, cq->data, bit(cq->data_shift));
 	destroy_ring(function, &cq->ring);
 	slot_free(function, TABLE_CQ, cq_index(function, cq));
 	driver_unlock(function);

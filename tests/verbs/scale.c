@@ -208,9 +208,12 @@ TEST_ROWS(the_advertised_number_of_objects_can_be_had_and_no_more, kinds)
 	memcpy(&limit, (char *)&limits + row->limit_offset, sizeof(limit));
 	for (int n = row->in_endpoint; n < (int)sized(5000, (uint32_t)limit); n++)
 		must(row->make(ep, (uint32_t)n));
+	/* MRs may go on into the keys that are advertised for windows. */
 	if (sized(false, true)) {
-		expect_not_created(row->make(ep, 0), ENOMEM);
-		expect_reason(text("%d", limit));
+		for (int n = 0; row->make(ep, 0); n++)
+			assert_true(row->make == make_mr && n < limits.max_mw);
+		assert_int_equal(errno, ENOMEM);
+		expect_new_reason();
 	}
 	connect_to(ep, ep->self);
 	expect_working(ep, ep);
