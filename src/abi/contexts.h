@@ -155,12 +155,16 @@ struct receive_cursor {
 	mtr_cursor wqe_cursor;
 };
 
+#define SRQ_MANY_CQS UINT32_MAX
+
 struct srq_context {
 	OWN_LINE struct slot slot;
 	struct ring wqes;
 	struct ring indices;
 	uint32_t pd;
 	uint32_t number; /* in the fabric, for XRC */
+	_Atomic uint32_t
+		only_cq; /* 1 + the CQ that all its QPs have had; 0 before the first, or SRQ_MANY_CQS */
 
 	OWN_LINE shared_lock lock; /* taken after a CQ's */
 	uint32_t taker;            /* the QP that a WQE last moved to: the redo record */

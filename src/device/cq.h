@@ -48,6 +48,13 @@ static HOT_INLINE bool cq_trylock(struct agent *agent, struct function *function
 	return result != LOCK_BUSY;
 }
 
+/* For the driver: waits for as long as a live agent holds the lock. */
+static inline void cq_lock(struct agent *agent, struct function *function, struct cq_context *cq)
+{
+	if (shared_lock_wait(&cq->lock, agent) == LOCK_TAKEN_FROM_DEAD)
+		cq_redo(function, cq);
+}
+
 /* Needs the lock. */
 static HOT_INLINE bool cq_has_room(struct function *function, struct cq_context *cq)
 {

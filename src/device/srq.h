@@ -25,7 +25,13 @@ static HOT_INLINE enum verdict srq_take(struct agent *agent, const struct target
 	struct srq_context *srq = target->srq;
 	struct responder *responder = &target->qp->responder;
 	struct receive_cursor *cursor = &srq->receive;
-	enum lock_result locked = shared_trylock(&srq->lock, agent);
+	enum lock_result locked = LOCK_TAKEN;
+
+	/* While all of its QPs complete to one CQ, that CQ's lock keeps others out. */
+	if (likely(load_relaxed(&srq->only_cq) != SRQ_MANY_CQS && !load_relaxed(&srq->lock)))
+		store_relaxed(&srq->lock, agent->id);
+	else
+		locked = shared_trylock(&srq->lock, agent);
 
 	if (unlikely(locked == LOCK_BUSY))
 		return VERDICT_BUSY;

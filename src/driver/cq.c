@@ -122,8 +122,7 @@ static int exchange_ring(struct function *function, struct cq_context *cq, struc
 {
 	struct agent *agent = agent_self();
 
-	if (shared_lock_wait(&cq->lock, agent) == LOCK_TAKEN_FROM_DEAD)
-		cq_redo(function, cq);
+	cq_lock(agent, function, cq);
 	scatter_settle(function, cq, UINT64_MAX);
 	shared_lock_wait(&cq->scatter_lock, agent);
 

@@ -1,5 +1,6 @@
 #include "driver/srq.h"
 
+#include "device/cq.h"
 #include "device/revoke.h"
 #include "device/srq.h"
 #include "driver/driver.h"
@@ -73,6 +74,23 @@ int srq_create(struct function *function, struct srq_plan *plan, struct srq_cont
 	error = build(function, plan, srq);
 	driver_unlock(function);
 	return error;
+}
+
+void srq_add_cq(struct function *function, struct srq_context *srq, uint32_t cq)
+{
+	struct agent *agent = agent_self();
+	uint32_t only = 0;
+
+	if (atomic_compare_exchange_strong(&srq->only_cq, &only, cq + 1) || only == cq + 1 ||
+	    only == SRQ_MANY_CQS)
+		return;
+
+	/* Whoever relies on the first CQ's lock alone is holding it. */
+	struct cq_context *first = cq_at(function, only - 1);
+
+	cq_lock(agent, function, first);
+	store_relaxed(&srq->only_cq, SRQ_MANY_CQS);
+	shared_unlock(&first->lock);
 }
 
 /* A basic SRQ is stopped once its QPs are. For XRC, agents claim the SRQ by its number. */

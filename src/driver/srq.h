@@ -13,6 +13,9 @@ struct srq_plan {
 
 int srq_create(struct function *function, struct srq_plan *plan, struct srq_context **srq);
 
+/* Before a QP that completes to `cq` uses the SRQ. */
+void srq_add_cq(struct function *function, struct srq_context *srq, uint32_t cq);
+
 /* On return no request is using it, and none will. */
 void srq_stop(struct function *function, struct srq_context *srq);
 void srq_destroy(struct function *function, struct srq_context *srq);

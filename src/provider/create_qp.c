@@ -2,6 +2,7 @@
 #include "device/opcodes.h"
 #include "device/srq.h"
 #include "driver/qp.h"
+#include "driver/srq.h"
 #include "provider/verbs.h"
 #include "provider/xrc.h"
 
@@ -140,6 +141,8 @@ static void hold_parts(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
 		verbs->recv_cq = attr->recv_cq;
 		verbs->srq = attr->srq;
 	}
+	if (verbs->srq)
+		srq_add_cq(qp->function, to_srq(verbs->srq)->shared, verbs->recv_cq->handle);
 	pd_hold(verbs->pd);
 	qp_count_as_user(qp, 1);
 }
