@@ -3,12 +3,6 @@
 source "$(dirname "$0")/stacks.bash"
 require rping ucmatose udaddy mckey rdma_server rdma_client rdma_xserver rdma_xclient cmtime
 
-# rping ADDRESS OPTION...
-rping_at() {
-	local common=(-a "$1" -p "$port" -C 100 -S 4000 -V "${@:2}")
-	cm_duo rping -s "${common[@]}" -- rping -c "${common[@]}"
-}
-
 ucmatose_with() {
 	cm_duo ucmatose -p "$port" -c 4 "$@" -- ucmatose -p "$port" -c 4 -s 127.0.0.1 "$@"
 }

@@ -59,3 +59,24 @@ require_interface() {
 	[[ $(verbena run -- cat /sys/class/infiniband/verbena0/ports/1/gid_attrs/ndevs/0) != lo ]] ||
 		skip 'the host has no interface but loopback'
 }
+
+# rping ADDRESS OPTION...
+rping_at() {
+	local common=(-a "$1" -p "$port" -C 100 -S 4000 -V "${@:2}")
+	cm_duo rping -s "${common[@]}" -- rping -c "${common[@]}"
+}
+
+# ucx TRANSPORTS OPTION...: UCX says nothing of its own unless something is wrong.
+ucx() {
+	UCX_TLS=$1 pair ucx_perftest -w 0 "${@:2}" && ! grep -E 'UCX +(WARN|ERROR|DIAG)' server.log client.log
+}
+
+# shellcheck disable=SC2034 # for the tests
+over_ucx=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
+# shellcheck disable=SC2034
+over_ofi=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include 'verbs;ofi_rxm')
+
+# collectives RANKS OPTION...
+collectives() {
+	prints "^$1 ranks agree" mpirun --allow-run-as-root --oversubscribe --mca btl self -np "$@" "$VERBENA_FIXTURES/collectives"
+}

@@ -3,11 +3,6 @@
 source "$(dirname "$0")/stacks.bash"
 require ucx_info ucx_perftest
 
-# ucx TRANSPORTS OPTION...: UCX says nothing of its own unless something is wrong.
-ucx() {
-	UCX_TLS=$1 pair ucx_perftest -w 0 "${@:2}" && ! grep -E 'UCX +(WARN|ERROR|DIAG)' server.log client.log
-}
-
 check prints 'Transport: rc_verbs' ucx_info -d
 check has client.log 'Transport: ud_verbs' 'Device: verbena0:1' 'Connection manager: rdmacm'
 for transports in rc_verbs,ud_verbs ud_verbs; do

@@ -1,0 +1,16 @@
+#!/bin/bash
+# perftest passes under --chaos, and --check finds only the objects that it does leak.
+source "$(dirname "$0")/perftest.bash"
+export VERBENA_CHAOS=${TEST_SEED:-1} VERBENA_CHECK=on
+
+for verb in write read; do
+	check perftest "ib_${verb}_lat"
+	check perftest "ib_${verb}_bw" --qp 4
+done
+check perftest ib_send_lat
+check perftest ib_send_bw --bidirectional
+check perftest ib_atomic_bw
+
+export VERBENA_CHECK_SKIP=leak
+check perftest ib_atomic_lat
+check perftest ib_send_bw --connection UD
