@@ -2,7 +2,7 @@
  *
  * A path says where a QP's sends land, and under which epoch the direct link found that they may. While that
  * epoch lasts, a send needs only the checks of its own key and of its receive. This code handles success
- * alone: anything else leaves the WQE untouched in its ring, for the requester. */
+ * alone: anything else leaves the WQE to the requester. */
 #pragma once
 
 #include "device/completer.h"
@@ -26,11 +26,12 @@ struct send_path {
 bool send_path_find(struct agent *agent, struct function *function, struct qp_context *qp,
 		    const struct send_wqe *wqe, struct send_path *path) COLD;
 
-static inline bool is_plain_send(const struct send_wqe *wqe)
+/* A send with no marks, short enough to wait for a poll. */
+static inline bool is_direct_candidate(const struct send_wqe *wqe)
 {
 	uint32_t flags = WQE_FENCE | WQE_SIGNALED | WQE_SOLICITED | WQE_INLINE | OWNER_BIT;
 
-	return (wqe->head & ~flags) - OP_SEND <= OP_SEND_IMM - OP_SEND;
+	return (wqe->head & ~flags) - OP_SEND <= OP_SEND_IMM - OP_SEND && wqe->length <= DEFERRED_MAX_BYTES;
 }
 
 static HOT_INLINE bool same_datagram(const struct send_wqe *a, const struct send_wqe *b)
@@ -177,15 +178,14 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 	return true;
 }
 
-/* Carries out WQE `done` of a QP that has not been handed over, if the path allows. The poster built the WQE,
- * so it is trusted as it lies. Afterwards the requester is needed only if the WQE is not `done`. */
+/* Carries out a candidate that is WQE `done` of a QP not handed over, if the path allows. Its poster built
+ * it, so it is trusted. If this fails the requester takes over, which may find that only the CQE is missing.
+ */
 static HOT_INLINE bool direct_wqe(struct agent *agent, struct function *function, struct qp_context *qp,
 				  struct send_path *path, const struct send_wqe *wqe)
 {
 	bool sent, known = path->space == agent->space;
 
-	if (!is_plain_send(wqe) || wqe->length > DEFERRED_MAX_BYTES)
-		return false;
 	if (unlikely(qp->type > IBV_QPT_UC))
 		known = known && (qp->type == IBV_QPT_UD ? same_datagram(wqe, &path->datagram)
 							 : wqe->xrc_srqn == path->claimed);

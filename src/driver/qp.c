@@ -62,6 +62,17 @@ static bool list_rings(struct qp_context *qp, struct ring *rings[QP_REGIONS])
 	return qp->sq.depth_shift;
 }
 
+/* Rings are page-aligned, so the RQs of many QPs that advance together would share a few cache sets. Each
+ * starts at a place of its own, and just short of where its count wraps. */
+static void start_queues(struct qp_context *qp, struct queue_record *record)
+{
+	uint32_t start = 0 - qp->index * 37 % 1024 * 4;
+
+	qp->rq_start = qp->responder.receive.consumed = qp->responder.receive.known_posted = start;
+	store_relaxed(&record->receives_posted, start);
+	store_relaxed(&record->sends_posted, 0);
+}
+
 static int build(struct function *function, const struct qp_plan *plan, struct qp_context **made)
 {
 	struct ring *rings[QP_REGIONS];
@@ -91,7 +102,7 @@ static int build(struct function *function, const struct qp_plan *plan, struct q
 		slot_free(function, TABLE_QP, index);
 		return error;
 	}
-	memset(qp_record(function, qp), 0, sizeof(struct queue_record));
+	start_queues(qp, qp_record(function, qp));
 	store_release(&qp->slot.live, true);
 	*made = qp;
 	return 0;

@@ -109,6 +109,7 @@ static int create_work_queues(struct qp *qp, bool single_threaded)
 		.depth = cap->max_send_wr, .max_sge = cap->max_send_sge, .wr_ids = wr_ids};
 	qp->rq = (struct work_queue){
 		.depth = cap->max_recv_wr, .max_sge = cap->max_recv_sge, .wr_ids = wr_ids + qp->sq.depth};
+	qp->rq.tail = qp->rq.head = qp->shared->rq_start;
 	qp->sq.lock.needless = qp->rq.lock.needless = single_threaded;
 	qp->max_inline = cap->max_inline_data;
 	return 0;

@@ -1,4 +1,5 @@
 /* ibv_post_send() and ibv_bind_mw(). */
+#include "provider/doorbell.h"
 #include "provider/wqe_builder.h"
 
 static HOT_INLINE int set_inline(struct qp *qp, struct send_wqe *wqe, const struct ibv_sge *list, int count)
@@ -45,10 +46,9 @@ static HOT_INLINE int set_operands(struct qp *qp, struct send_wqe *wqe, const st
 	return 0;
 }
 
-static HOT_INLINE int build(struct qp *qp, const struct ibv_send_wr *wr)
+static HOT_INLINE int build(struct qp *qp, struct send_wqe *wqe, const struct ibv_send_wr *wr)
 {
-	struct send_wqe *wqe = NULL;
-	int error = wqe_begin(qp, wr->opcode, wr->send_flags, wr->wr_id, &wqe);
+	int error = wqe_begin(qp, wqe, wr->opcode, wr->send_flags);
 
 	if (unlikely(error || (error = set_operands(qp, wqe, wr))) || wqe_info(wqe)->traits & IS_LOCAL)
 		return error;
@@ -61,6 +61,7 @@ int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr *
 {
 	struct qp *qp = to_qp(verbs);
 	struct agent *agent = agent_self();
+	struct send_wqe wqe;
 	int error = 0;
 
 	if (unlikely(!agent)) {
@@ -68,8 +69,8 @@ int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr *
 		return verb_status(ENOMEM);
 	}
 	thread_lock(&qp->sq.lock);
-	for (; wr && likely(!(error = build(qp, wr))); wr = wr->next)
-		wqe_commit(qp);
+	for (; wr && likely(!(error = build(qp, &wqe, wr))); wr = wr->next)
+		wqe_post(agent, qp, &wqe, wr->wr_id);
 	ring_doorbell(agent, qp);
 	thread_unlock(&qp->sq.lock);
 	if (unlikely(error))
@@ -81,18 +82,18 @@ int bind_type_1_window(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bi
 {
 	struct qp *qp = to_qp(verbs);
 	struct agent *agent = agent_self();
-	struct send_wqe *wqe = NULL;
+	struct send_wqe wqe;
 	uint32_t rkey = ibv_inc_rkey(mw->rkey);
 
 	if (!agent)
 		return verb_status(ENOMEM);
 	thread_lock(&qp->sq.lock);
 
-	int error = wqe_begin(qp, OP_BIND, bind->send_flags, bind->wr_id, &wqe);
+	int error = wqe_begin(qp, &wqe, OP_BIND, bind->send_flags);
 
-	if (!error && !(error = wqe_set_bind(qp, wqe, mw, rkey, &bind->bind_info, IBV_MW_TYPE_1))) {
+	if (!error && !(error = wqe_set_bind(qp, &wqe, mw, rkey, &bind->bind_info, IBV_MW_TYPE_1))) {
 		mw->rkey = rkey;
-		wqe_commit(qp);
+		wqe_enqueue(qp, &wqe, bind->wr_id);
 		ring_doorbell(agent, qp);
 	}
 	thread_unlock(&qp->sq.lock);

@@ -68,11 +68,11 @@ struct work_queue {
 
 /* The requests between ibv_wr_start() and ibv_wr_complete(). */
 struct batch {
-	uint32_t first;
 	int error;
-	struct send_wqe *wqe; /* the one being built */
+	bool building; /* the rest describes a request */
 	bool lacks_address;
-	struct send_wqe discarded;
+	uint64_t wr_id;
+	struct send_wqe wqe;
 };
 
 struct qp {
@@ -93,6 +93,8 @@ struct qp {
 	struct queue_record *record;
 	struct work_queue sq;
 	struct work_queue rq;
+	uint32_t rung;       /* the SQ's head at the last doorbell */
+	bool direct_refused; /* the WQE there has been tried as a direct WQE, which must not happen twice */
 	uint32_t max_inline;
 	mtr_cursor sge_cursor;
 	struct ring_window scatter_window;

@@ -1,5 +1,6 @@
 /* The ibv_wr_*() interface. Its calls cannot fail, so the first error waits for ibv_wr_complete(), which
  * then posts nothing. */
+#include "provider/doorbell.h"
 #include "provider/wqe_builder.h"
 
 static struct qp *from_extended(struct ibv_qp_ex *qp)
@@ -7,39 +8,38 @@ static struct qp *from_extended(struct ibv_qp_ex *qp)
 	return container_of(qp, struct qp, extended);
 }
 
-static HOT_INLINE void end_request(struct qp *qp)
+/* Whether a request has been built, and is whole. */
+static HOT_INLINE bool end_request(struct qp *qp)
 {
 	struct batch *batch = &qp->batch;
 
-	if (!batch->wqe || unlikely(batch->error))
-		return;
-	if (unlikely(batch->lacks_address))
+	if (unlikely(batch->building && batch->lacks_address && !batch->error))
 		batch->error = refuse(EINVAL, "a request on QP %#x lacks %s", qp->verbs.qp_num,
 				      qp->verbs.qp_type == IBV_QPT_UD ? "ibv_wr_set_ud_addr"
 								      : "ibv_wr_set_xrc_srqn");
-	else
-		wqe_commit(qp);
+	return batch->building && likely(!batch->error);
 }
 
-/* After an error, requests are built in a WQE that goes nowhere. */
 static HOT_INLINE struct send_wqe *begin_request(struct ibv_qp_ex *extended, enum wqe_opcode opcode)
 {
 	struct qp *qp = from_extended(extended);
 	struct batch *batch = &qp->batch;
 
-	end_request(qp);
-	if (unlikely(batch->error || (batch->error = wqe_begin(qp, opcode, extended->wr_flags,
-							       extended->wr_id, &batch->wqe))))
-		batch->wqe = &batch->discarded;
+	if (end_request(qp))
+		wqe_enqueue(qp, &batch->wqe, batch->wr_id);
+	if (likely(!batch->error))
+		batch->error = wqe_begin(qp, &batch->wqe, opcode, extended->wr_flags);
+	batch->building = true;
+	batch->wr_id = extended->wr_id;
 	batch->lacks_address = qp->verbs.qp_type == IBV_QPT_UD || (qp->verbs.qp_type == IBV_QPT_XRC_SEND &&
 								   !(opcode_table[opcode].traits & IS_LOCAL));
-	return batch->wqe;
+	return &batch->wqe;
 }
 
 /* Whether a setter has a request to work on. */
 static HOT_INLINE bool can_set(struct qp *qp)
 {
-	if (unlikely(!qp->batch.wqe && !qp->batch.error))
+	if (unlikely(!qp->batch.building && !qp->batch.error))
 		qp->batch.error = refuse(EINVAL, "QP %#x: an ibv_wr_set_* call came before any request",
 					 qp->verbs.qp_num);
 	return likely(!qp->batch.error);
@@ -50,16 +50,15 @@ static void wr_start(struct ibv_qp_ex *extended)
 	struct qp *qp = from_extended(extended);
 
 	thread_lock(&qp->sq.lock);
-	qp->batch.first = qp->sq.head;
 	qp->batch.error = 0;
-	qp->batch.wqe = NULL;
+	qp->batch.building = false;
 }
 
 static void wr_abort(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = from_extended(extended);
 
-	qp->sq.head = qp->batch.first;
+	qp->sq.head = qp->rung;
 	thread_unlock(&qp->sq.lock);
 }
 
@@ -67,15 +66,15 @@ static int wr_complete(struct ibv_qp_ex *extended)
 {
 	struct qp *qp = from_extended(extended);
 	struct agent *agent = agent_self();
-
-	end_request(qp);
-
+	bool has_last = end_request(qp);
 	int error = agent ? qp->batch.error : ENOMEM;
 
 	if (unlikely(error)) {
 		wr_abort(extended);
 		return verb_status(error);
 	}
+	if (has_last)
+		wqe_post(agent, qp, &qp->batch.wqe, qp->batch.wr_id);
 	ring_doorbell(agent, qp);
 	thread_unlock(&qp->sq.lock);
 	return 0;
@@ -161,7 +160,7 @@ static void wr_set_ud_addr(struct ibv_qp_ex *extended, struct ibv_ah *ah, uint32
 	struct qp *qp = from_extended(extended);
 
 	if (can_set(qp) && qp->verbs.qp_type == IBV_QPT_UD) {
-		qp->batch.error = wqe_set_destination(qp, qp->batch.wqe, ah, qpn, qkey);
+		qp->batch.error = wqe_set_destination(qp, &qp->batch.wqe, ah, qpn, qkey);
 		qp->batch.lacks_address = false;
 	}
 }
@@ -171,7 +170,7 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *extended, uint32_t srqn)
 	struct qp *qp = from_extended(extended);
 
 	if (can_set(qp) && qp->verbs.qp_type == IBV_QPT_XRC_SEND) {
-		qp->batch.wqe->xrc_srqn = srqn;
+		qp->batch.wqe.xrc_srqn = srqn;
 		qp->batch.lacks_address = false;
 	}
 }
@@ -179,8 +178,8 @@ static void wr_set_xrc_srqn(struct ibv_qp_ex *extended, uint32_t srqn)
 /* Some programs give data to every request, also to those that have no use for it. */
 static HOT_INLINE bool takes_data(struct qp *qp)
 {
-	return can_set(qp) && wqe_info(qp->batch.wqe)->traits & (SENDS_DATA | FETCHES_DATA) &&
-	       (uint8_t)qp->batch.wqe->head != OP_ATOMIC_WRITE;
+	return can_set(qp) && wqe_info(&qp->batch.wqe)->traits & (SENDS_DATA | FETCHES_DATA) &&
+	       (uint8_t)qp->batch.wqe.head != OP_ATOMIC_WRITE;
 }
 
 static HOT_INLINE void wr_set_sge_list(struct ibv_qp_ex *extended, size_t count, const struct ibv_sge *list)
@@ -188,7 +187,7 @@ static HOT_INLINE void wr_set_sge_list(struct ibv_qp_ex *extended, size_t count,
 	struct qp *qp = from_extended(extended);
 
 	if (takes_data(qp))
-		qp->batch.error = wqe_set_segments(qp, qp->batch.wqe, list, count);
+		qp->batch.error = wqe_set_segments(qp, &qp->batch.wqe, list, count);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, uint64_t address, uint32_t length)
@@ -203,7 +202,7 @@ static HOT_INLINE void set_inline(struct qp *qp, size_t count, const struct ibv_
 
 	for (size_t i = 0; i < count; i++)
 		length += MIN(list[i].length, UINT32_MAX);
-	qp->batch.error = wqe_reserve_inline(qp, qp->batch.wqe, length, &to);
+	qp->batch.error = wqe_reserve_inline(qp, &qp->batch.wqe, length, &to);
 	for (size_t i = 0; !qp->batch.error && i < count; to += list[i++].length)
 		copy_bytes(to, list[i].addr, list[i].length);
 }

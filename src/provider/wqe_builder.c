@@ -82,21 +82,3 @@ int wqe_set_bind(const struct qp *qp, struct send_wqe *wqe, const struct ibv_mw 
 	wqe->bind.type = type;
 	return 0;
 }
-
-void ring_doorbell(struct agent *agent, struct qp *qp)
-{
-	struct qp_context *shared = qp->shared;
-	const struct requester *requester = &shared->requester;
-
-	OBSERVE(sends_built, qp, load_relaxed(&qp->record->sends_posted));
-	store_release(&qp->record->sends_posted, qp->sq.head);
-	while (likely(!load_acquire(&requester->handed_over))) {
-		if (qp->sq.head - requester->done - 1 >= qp->sq.depth)
-			break;
-		if (!direct_wqe(agent, qp->function, shared, &qp->path,
-				ring_entry(qp->function, &shared->sq, &qp->sq.window, requester->done)))
-			break;
-	}
-	if (requester->done != qp->sq.head || load_acquire(&requester->handed_over))
-		requester_ring(agent, qp->function, shared);
-}

@@ -1,41 +1,22 @@
-/* Building a send WQE, for ibv_post_send() and ibv_wr_*() alike. The caller holds the SQ's lock. A WQE is
- * begun at the head, and belongs to the SQ once wqe_commit() has moved the head past it. All of these
- * explain. */
+/* Building the WQE for the head of an SQ, for ibv_post_send() and ibv_wr_*() alike. The caller holds the
+ * SQ's lock, and afterwards posts the WQE (doorbell.h). All of these explain. */
 #pragma once
 
-#include "device/requester.h"
 #include "device/send_wqe.h"
 #include "device/transfer.h"
-#include "provider/observer.h"
+#include "provider/queues.h"
 
 enum { WQE_SEND_FLAGS = IBV_SEND_FENCE | IBV_SEND_SIGNALED | IBV_SEND_SOLICITED };
 
 int refuse_send(const struct qp *qp, unsigned opcode) COLD;
 
-static HOT_INLINE int wqe_begin(struct qp *qp, unsigned opcode, unsigned flags, uint64_t wr_id,
-				struct send_wqe **begun)
+static HOT_INLINE int wqe_begin(struct qp *qp, struct send_wqe *wqe, unsigned opcode, unsigned flags)
 {
-	struct work_queue *sq = &qp->sq;
-	const struct ring *ring = &qp->shared->sq;
-
 	if (unlikely(load_relaxed(&qp->shared->state) < IBV_QPS_RTS ||
-		     !opcode_for(qp->verbs.qp_type, opcode) || work_queue_is_full(sq)))
+		     !opcode_for(qp->verbs.qp_type, opcode) || work_queue_is_full(&qp->sq)))
 		return refuse_send(qp, opcode);
-
-	struct send_wqe *wqe = *begun = ring_entry(qp->function, ring, &sq->window, sq->head);
-
-	*wr_id_slot(sq, sq->head) = wr_id;
-	wqe->head = opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT | window_owner_bit(&sq->window);
-	wqe->length = 0;
-	wqe->immediate = 0;
-	wqe->xrc_srqn = 0;
-	wqe->segment_count = 0;
+	*wqe = (struct send_wqe){.head = opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT};
 	return 0;
-}
-
-static inline void wqe_commit(struct qp *qp)
-{
-	qp->sq.head++;
 }
 
 static inline const struct opcode_info *wqe_info(const struct send_wqe *wqe)
@@ -104,6 +85,3 @@ static HOT_INLINE int wqe_set_destination(const struct qp *qp, struct send_wqe *
 
 int wqe_set_bind(const struct qp *qp, struct send_wqe *wqe, const struct ibv_mw *mw, uint32_t rkey,
 		 const struct ibv_mw_bind_info *bind, enum ibv_mw_type type);
-
-/* Publishes the head, and runs the engine. */
-void ring_doorbell(struct agent *agent, struct qp *qp);
