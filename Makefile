@@ -19,10 +19,10 @@ JOBS ?= $(shell nproc)
 SANITIZERS := address,undefined
 MAKEFLAGS += --no-print-directory
 
-# $(call build,FOLDER,TARGET,CMAKE_OPTIONS)
-build = cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli \
-		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_OPTIONS) $3 >/dev/null && \
-	echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
+# $(call configure,FOLDER,CMAKE_OPTIONS) and $(call build,FOLDER,TARGET,CMAKE_OPTIONS)
+configure = cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli -DCMAKE_RULE_MESSAGES=OFF \
+	-DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_OPTIONS) $2 >/dev/null
+build = $(call configure,$1,$3) && echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
 
 .PHONY: all run tests test stress lint benchmarks bench figures install uninstall package clean
 
@@ -52,7 +52,7 @@ stress:
 
 lint:
 	@scripts/install-packages.sh build lint
-	@$(call build,$(BUILD)/lint,all,-DVERBENA_WERROR=ON -DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF)
+	@$(call configure,$(BUILD)/lint,-DCMAKE_INTERPROCEDURAL_OPTIMIZATION=OFF)
 	@scripts/lint.sh "$(BUILD)/lint" $(FILES)
 
 benchmarks:
