@@ -19,8 +19,9 @@ static inline void idle_end(void)
 	idleness.empty_polls = 0;
 }
 
-/* With no lock held. */
-static inline void idle_poll(struct function *function)
+/* With no lock held. True if the thread has been away, and must look again: a program that is told "empty"
+ * and then sees its peer disconnect may conclude that nothing came. */
+static inline bool idle_poll(struct function *function)
 {
 	enum { POLLS_PER_HELP = 32 };
 	uint32_t polls = idleness.empty_polls++;
@@ -31,6 +32,8 @@ static inline void idle_poll(struct function *function)
 		idle_end();
 	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
 		handover_help(function);
-	if (unlikely(polls >= idleness.yield_after))
-		idle_yield();
+	if (likely(polls < idleness.yield_after))
+		return false;
+	idle_yield();
+	return true;
 }

@@ -174,8 +174,7 @@ int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 	if (peek(cq, &head))
 		return poll_some(cq, count, wc);
 	thread_unlock(&cq->lock);
-	idle_poll(cq->function);
-	return 0;
+	return idle_poll(cq->function) ? poll_cq(verbs, count, wc) : 0;
 }
 
 void cq_purge(struct cq *cq, uint32_t queue, bool xrc, struct srq *srq)
@@ -246,8 +245,7 @@ static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attr)
 		return 0;
 	}
 	thread_unlock(&cq->lock);
-	idle_poll(cq->function);
-	return ENOENT;
+	return idle_poll(cq->function) ? start_poll(extended, attr) : ENOENT;
 }
 
 static void end_poll(struct ibv_cq_ex *extended)
