@@ -57,7 +57,8 @@ decisions() {
 }
 
 seeds_decide() {
-	decisions 1 >first && decisions 1 >again
+	decisions 1 >first
+	decisions 1 >again
 	decisions 2 >other
 	equal "$(wc -l <first)" 16 && has first 'chaos: starts late' && cmp first again && ! cmp -s first other
 }

@@ -16,6 +16,11 @@ explained() {
 	caught "$1" 1 "^verbena: QP $hex .*$2"
 }
 
+passes_alone() {
+	run_client "$examples/$1" && unexplained client.log
+}
+
+# found NAME PATTERN: the program passes by itself, and --check reports the pattern.
 found() {
 	passes_alone "$1" && caught "$1" 66 "^verbena: check: .*$2" --check
 }
