@@ -17,7 +17,7 @@ median() {
 }
 
 bandwidth() {
-	VERBENA_MR_HUGEPAGES=$1 median %.0f perftest bandwidth ib_write_bw -s 8388608 -n 500
+	VERBENA_MR_HUGEPAGES=$1 median %.0f perftest bandwidth ib_write_bw -s 8388608 -n 300
 }
 
 echo "| MR page | Tables (bytes) | Registration (ms) | Bandwidth (MiB/s) | The same without huge pages |"
