@@ -4,6 +4,8 @@
 #   make run         shows a transfer between two processes
 #   make test        runs every test, then the C tests under sanitizers
 #   make stress      runs the long form of the race and scale tests, and ThreadSanitizer
+#   make fuzz        runs each fuzz target for FUZZ_SECONDS
+#   make interop     tests against Linux Soft-RoCE in an emulated guest
 #   make lint        runs the static checks; FILES="src/cli" narrows them
 #   make bench       measures speed against its targets; ROWS="basics ud-*" picks groups and rows
 #   make figures     measures every group, or those in ROWS, and updates docs/performance.md
@@ -16,6 +18,7 @@ SHELL := bash
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 600
 SANITIZERS := address,undefined
 MAKEFLAGS += --no-print-directory
 
@@ -24,7 +27,7 @@ configure = cmake -S . -B "$1" --log-level=WARNING --no-warn-unused-cli -DCMAKE_
 	-DCMAKE_TARGET_MESSAGES=OFF $(CMAKE_OPTIONS) $2 >/dev/null
 build = $(call configure,$1,$3) && echo "Building $2 in $1" && cmake --build "$1" -j $(JOBS) --target $2
 
-.PHONY: all run tests test stress lint benchmarks bench figures install uninstall package clean
+.PHONY: all run tests test stress fuzz interop lint benchmarks bench figures install uninstall package clean
 
 all:
 	@scripts/install-packages.sh build
@@ -49,6 +52,15 @@ stress:
 	@$(call build,$(BUILD),all)
 	@$(call build,$(BUILD)/thread,all,-DVERBENA_SANITIZE=thread)
 	@scripts/stress.sh "$(BUILD)" "$(BUILD)/thread"
+
+fuzz:
+	@scripts/install-packages.sh build test
+	@scripts/fuzz.sh "$(BUILD)/fuzz" -max_total_time=$(FUZZ_SECONDS)
+
+interop:
+	@scripts/install-packages.sh build run test soft-roce
+	@$(call build,$(BUILD),product)
+	@tests/interop/soft-roce.sh "$(BUILD)/bin/verbena"
 
 lint:
 	@scripts/install-packages.sh build lint

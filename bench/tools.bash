@@ -2,6 +2,7 @@
 # One function for each kind of program that a figure comes from. Each prints one number.
 # $build is the build folder.
 source "$(dirname "${BASH_SOURCE[0]}")/../scripts/pair.bash"
+source "$(dirname "${BASH_SOURCE[0]}")/../scripts/hosts.bash"
 
 verbena=${build:?}/bin/verbena
 under_verbena=("$verbena" run --fabric "bench-$$" --)
@@ -28,6 +29,31 @@ perftest() {
 perftest_on_files() {
 	truncate --size 1M "$scratch"/{server,client}.buffer
 	perftest "$@" --mmap="$scratch/@SIDE@.buffer"
+}
+
+# pin_to_hosts MTU COMMAND...: the next pair runs on two hosts. The caller has its own $server_address and
+# $server_network.
+pin_to_hosts() {
+	{ ((${#on_client[@]})) || make_hosts; } && set_mtu "$1" || return
+	aim_at_server
+	server_prefix=(taskset -c "${cpus[0]}" "${on_server[@]}" "${@:2}")
+	client_prefix=(taskset -c "${cpus[1]}" "${on_client[@]}" "${@:2}")
+}
+
+# between_hosts MTU LOSS latency|bandwidth PROGRAM OPTION...: perftest over the wire.
+between_hosts() {
+	local server_address server_network
+	pin_to_hosts "$1" "$verbena" run --netdev eth0 -o "fault.loss=$2" -- && perftest_figure "${@:3}"
+}
+
+# tcp_between_hosts MTU: one stream.
+tcp_between_hosts() {
+	local server_address server_network port=5201
+	pin_to_hosts "$1" || return
+	start_server iperf3 --server --one-off
+	await_listener "$port" && run_client iperf3 --client "$server_address" --time 2 --format M && finish_server ||
+		give_up iperf3 || return
+	awk '/receiver/ { print $(NF - 2) }' "$scratch/client.log"
 }
 
 # pingpong SERVER_CPU CLIENT_CPU OPTION...: a round trip.

@@ -7,6 +7,8 @@ time_limit=60 # seconds, for each process
 server_pid=
 server_prefix=() # commands to run each side under, such as `taskset` or `verbena run`
 client_prefix=()
+server_address=127.0.0.1
+server_network=/proc/net
 
 clean_up() {
 	stop_server
@@ -16,7 +18,7 @@ trap clean_up EXIT
 
 # tcp_port_in STATE PORT: whether a TCP socket on that port is in a state that matches, as /proc writes it.
 tcp_port_in() {
-	grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$2") [0-9A-F:]+ $1 " /proc/net/tcp /proc/net/tcp6
+	grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$2") [0-9A-F:]+ $1 " "$server_network"/tcp{,6}
 }
 
 # Prints an unused port from below the range that the kernel hands out.
@@ -89,7 +91,7 @@ run_pair() {
 	port=$(free_port)
 	: >"$scratch/client.log"
 	start_server "${@//@SIDE@/server}" -p "$port"
-	if await_listener "$port" && run_client "${@//@SIDE@/client}" -p "$port" 127.0.0.1 && finish_server; then
+	if await_listener "$port" && run_client "${@//@SIDE@/client}" -p "$port" "$server_address" && finish_server; then
 		return 0
 	fi
 	give_up "$@"

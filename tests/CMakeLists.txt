@@ -3,6 +3,7 @@
 #   verbs/*.c      cmocka, linked with support/*.c and the system's libibverbs; runs under `verbena run`
 #   programs/*.sh  runs real programs; exit status 77 means skipped
 #   fixtures/*.c   a program for other tests to run, built as $VERBENA_FIXTURES/NAME; lib*.c becomes lib*.so
+#   fuzz/*.c       a libFuzzer target
 # Every test has a fabric of its own, and finds the command line in $VERBENA_BIN.
 
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
@@ -40,6 +41,14 @@ foreach(file IN LISTS unit_tests)
 	register_test(unit ${name} $<TARGET_FILE:${target}>)
 endforeach()
 
+target_link_libraries(unit_packets PRIVATE pcap)
+target_compile_definitions(unit_packets PRIVATE TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+
+# Compiled here for the static checks; scripts/fuzz.sh builds them to run.
+file(GLOB fuzz_targets CONFIGURE_DEPENDS fuzz/*.c)
+add_library(fuzz_targets OBJECT ${fuzz_targets})
+target_link_libraries(fuzz_targets PRIVATE internal)
+
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 if(support_sources)
 	add_library(support STATIC ${support_sources})
@@ -60,6 +69,13 @@ set(shape_deep -o wqe.hops=3 -o cqe.hops=3 -o srq.hops=3 -o idx.hops=3 -o pbl.ho
 foreach(shape flat deep)
 	register_test(verbs transfer_${shape}
 		${cli} run ${shape_${shape}} -- $<TARGET_FILE:verbs_transfer> "every_operation_*")
+endforeach()
+
+# And again through packets.
+foreach(name atomics batches channels cm_connections cm_datagrams cqs errors events forks kills lists
+	memory_kinds memory_mappings memory_windows model multicast order peers qp_states queues retry revocation srq
+	threads transfer unreliable xrc)
+	register_test(wire ${name} ${cli} run --wire -- $<TARGET_FILE:verbs_${name}>)
 endforeach()
 
 file(GLOB fixtures CONFIGURE_DEPENDS fixtures/*.c)

@@ -2,6 +2,8 @@
 
 #include "base/explain.h"
 #include "base/settings.h"
+#include "cli/environment.h"
+#include "fabric/spawn.h"
 #include "wire/wire.h"
 
 #include <limits.h>
@@ -45,9 +47,17 @@ static bool start_capture(const char *name)
 	return !setenv(STARTED_VARIABLE, path, 1) && !setenv("VERBENA_PCAP", path, 1);
 }
 
+static bool open_port(void)
+{
+	static char library[LIBRARY_PATH_BYTES];
+
+	spawn_library_path = library;
+	return environment_find_library(library) && !wire_join();
+}
+
 bool network_prepare(void)
 {
 	const struct settings *wanted = settings();
 
-	return (!*wanted->pcap || start_capture(wanted->pcap)) && (!*wanted->netdev || !wire_join());
+	return (!*wanted->pcap || start_capture(wanted->pcap)) && (!*wanted->netdev || open_port());
 }

@@ -25,7 +25,8 @@ static bool is_served(const struct gid_entry *entry)
 }
 
 /* An address keeps its index. Programs rely on index 0, so the main address fills that when it falls
- * empty, even if it has another; and the interface of --netdev takes it over. */
+ * empty, even if it has another; and the interface of --netdev takes it over, and the next ones too if no
+ * context has seen them. */
 static void arrange(struct gid_entry table[MAX_GIDS], const struct gid_entry *addresses, unsigned count)
 {
 	for (unsigned i = 0; i < MAX_GIDS; i++) {
@@ -35,7 +36,8 @@ static void arrange(struct gid_entry table[MAX_GIDS], const struct gid_entry *ad
 	}
 	if (is_served(&addresses[0]) && !is_served(&table[0]))
 		for (unsigned i = 0; i < MAX_GIDS; i++)
-			if (!i || gid_equal(&table[i].gid, &addresses[0].gid))
+			if (!i || LIST_EMPTY(&hosted_functions) ||
+			    gid_equal(&table[i].gid, &addresses[0].gid))
 				table[i] = (struct gid_entry){0};
 	if (gid_is_empty(&table[0].gid))
 		table[0] = addresses[0];

@@ -5,6 +5,7 @@
 #include "daemon/functions.h"
 #include "daemon/gid_table.h"
 #include "daemon/wire_service.h"
+#include "fabric/descriptors.h"
 #include "fabric/gids.h"
 #include "wire/udp.h"
 
@@ -50,9 +51,11 @@ static int offer(struct handle_list *owner, enum outlet outlet, int fd)
 	int error = handle_keep(owner, fd, &handle);
 
 	enlarge_buffer(fd, SO_SNDBUF);
-	if (!error)
-		store_release(&wire_port()->sockets[outlet], handle);
-	return error;
+	if (error)
+		return error;
+	descriptor_return(descriptor_borrow(handle)); /* now, while there is a descriptor to spare */
+	store_release(&wire_port()->sockets[outlet], handle);
+	return 0;
 }
 
 /* These have no address, so they stay open for good. */

@@ -32,11 +32,15 @@ struct launch {
 	int error;
 };
 
+const char *spawn_library_path;
+
 static void find_daemon(char path[PATH_MAX])
 {
 	Dl_info library;
-	const char *file = dladdr(inherited, &library) ? library.dli_fname : "";
+	const char *file = spawn_library_path;
 
+	if (!file)
+		file = dladdr(inherited, &library) ? library.dli_fname : "";
 	snprintf(path, PATH_MAX, "%.*sverbenad", (int)(basename(file) - file), file);
 }
 

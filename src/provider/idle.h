@@ -8,6 +8,7 @@
 struct idleness {
 	uint32_t empty_polls;
 	uint32_t yield_after;
+	uint32_t bursts; /* of packets that it has taken in */
 };
 
 extern _Thread_local struct idleness idleness;
@@ -23,13 +24,15 @@ static inline void idle_end(void)
  * and then sees its peer disconnect may conclude that nothing came. */
 static inline bool idle_poll(struct function *function)
 {
-	enum { POLLS_PER_HELP = 32 };
+	enum { POLLS_PER_HELP = 32, BURSTS_PER_POLL = 8 };
 	uint32_t polls = idleness.empty_polls++;
 
 	if (this_agent)
 		this_agent->streak = 0;
-	if (unlikely(wire_is_used_by(control_of(function))) && wire_poll(function))
+	if (unlikely(wire_is_used_by(control_of(function))) && wire_poll(function)) {
 		idle_end();
+		return ++idleness.bursts % BURSTS_PER_POLL;
+	}
 	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
 		handover_help(function);
 	if (likely(polls < idleness.yield_after))

@@ -15,6 +15,33 @@ struct record_header {
 	uint32_t captured_bytes, bytes;
 };
 
+static uint64_t sum_words(const uint8_t *bytes, size_t length)
+{
+	uint64_t sum = 0;
+
+	for (size_t at = 0; at < length; at += sizeof(uint32_t)) {
+		uint32_t word;
+
+		memcpy(&word, bytes + at, sizeof(word));
+		sum += word;
+	}
+	return sum;
+}
+
+/* As the kernel does on the network. Both IP headers end with their addresses. */
+static void add_udp_checksum(uint8_t *headers, size_t header_bytes, const uint8_t *packet, size_t length)
+{
+	size_t address_bytes =
+		header_bytes == MAX_FRAME_HEADER_BYTES ? sizeof(struct in6_addr) : sizeof(in_addr_t);
+	size_t covered_bytes = 2 * address_bytes + UDP_BYTES;
+	uint64_t sum = htons(IPPROTO_UDP) + htons((uint16_t)(UDP_BYTES + length)) +
+		       sum_words(headers + header_bytes - covered_bytes, covered_bytes) +
+		       sum_words(packet, length);
+	uint16_t checksum = 0xffff - sum % 0xffff;
+
+	memcpy(headers + header_bytes - sizeof(checksum), &checksum, sizeof(checksum));
+}
+
 /* Link addresses are unknown, and left zero as on a loopback interface. */
 static void append(uint64_t file, const struct frame *frame, const uint8_t *packet, size_t length)
 {
@@ -31,6 +58,7 @@ static void append(uint64_t file, const struct frame *frame, const uint8_t *pack
 				{(void *)packet, length}};
 	struct borrowed_descriptor borrowed = descriptor_borrow(file);
 
+	add_udp_checksum(headers, header_bytes, packet, length);
 	if (borrowed.fd >= 0 && syscall(SYS_writev, borrowed.fd, parts, ARRAY_SIZE(parts)) < 0)
 		explain("cannot add a packet to the --pcap file: %s", strerror(errno));
 	descriptor_return(borrowed);

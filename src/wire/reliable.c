@@ -81,7 +81,7 @@ static bool may_send(const struct push *push, const struct send_work *work, uint
 
 	if (!in_flight(push))
 		return true;
-	if (work->wqe.head & WQE_FENCE && cursor->psn == cursor->wqe_psn && cursor->fetches)
+	if (work->wqe.head & WQE_FENCE && cursor->psn == cursor->wqe_psn)
 		return false;
 	if (awaits_response(work->request.opcode) && cursor->fetches >= push->qp->attr.max_rd_atomic)
 		return false;

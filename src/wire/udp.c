@@ -31,6 +31,7 @@ static const struct {
 	{SOL_IP, IP_RECVTTL, 1},
 	{SOL_IP, IP_RECVTOS, 1},
 	{SOL_IP, IP_MULTICAST_LOOP, 0},
+	{SOL_IP, IP_MULTICAST_ALL, 1}, /* other sockets do the joining */
 	{SOL_IPV6, IPV6_V6ONLY, 0},
 	{SOL_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO},
 	{SOL_IPV6, IPV6_RECVPKTINFO, 1},

@@ -40,6 +40,13 @@ uint32_t sized(uint32_t quick, uint32_t stress)
 	return getenv("TEST_STRESS") ? stress : quick;
 }
 
+bool on_wire(void)
+{
+	const char *setting = getenv("VERBENA_WIRE");
+
+	return setting && !strcmp(setting, "on");
+}
+
 uint64_t test_seed(void)
 {
 	const char *seed = getenv("TEST_SEED");

@@ -56,6 +56,8 @@ void test_register(const char *name, void (*run)(size_t index), size_t rows);
 
 /* `make stress` sets TEST_STRESS, which selects the larger size. */
 uint32_t sized(uint32_t quick, uint32_t stress);
+/* Whether the tests run with --wire. */
+bool on_wire(void);
 /* TEST_SEED, or 1. */
 uint64_t test_seed(void);
 /* Prints a measured figure beside the test's result, under `make stress`. */

@@ -168,6 +168,8 @@ static const char *peer_connected_elsewhere(struct pair p)
 {
 	struct address other = p.a->self;
 
+	if (on_wire())
+		test_skip("a packet does not name the QP that sent it");
 	other.qpn = endpoint_sibling(p.a)->self.qpn;
 	return connect_with(p, p.b->self, other, text("%#x", other.qpn));
 }

@@ -156,7 +156,7 @@ TEST_ROWS(a_request_that_waits_in_the_queue_loses_its_mr_too, waiting_opcodes)
 	fill(p.a, 0, 100, PATTERN(1));
 	fill(p.b, 0, 100, PATTERN(2));
 	post(p.a, IBV_WR_SEND, .id = 1);
-	post(p.a, *row, .id = 2, .length = 100);
+	post(p.a, *row, .id = 2, .length = 100, .flags = IBV_SEND_FENCE);
 	deregister(p.a);
 	post_recv(p.b, .id = 1);
 	expect_send(p.a, 1);

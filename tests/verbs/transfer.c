@@ -52,6 +52,15 @@ static void expect_receive(struct pair p, const struct request *request, uint32_
 		assert_int_equal(ntohl(wc.imm_data), request->imm);
 }
 
+/* An unreliable request completes when it has left. A receive shows that all before it have arrived. */
+static void await_earlier_requests(struct pair p)
+{
+	post_recv(p.b, .id = 0);
+	post(p.a, IBV_WR_SEND, .id = 0);
+	expect_send(p.a, 0);
+	expect_recv(p.b, 0);
+}
+
 /* Moves the bytes, and checks them together with the untouched bytes on both sides of them. */
 static void transfer(struct pair p, enum ibv_wr_opcode opcode, uint32_t length, size_t from, size_t to)
 {
@@ -80,6 +89,8 @@ static void transfer(struct pair p, enum ibv_wr_opcode opcode, uint32_t length, 
 		assert_int_equal(wc.byte_len, length);
 	if (consumes)
 		expect_receive(p, &request, header + length);
+	else if (sink->options.type == IBV_QPT_UC)
+		await_earlier_requests(p);
 	expect_data(sink, 0, to, ZEROS);
 	expect_data(sink, to + header, length, PATTERN(length));
 	expect_data(sink, to + header + length, GUARD, ZEROS);
