@@ -7,6 +7,7 @@
 #include "fabric/gids.h"
 #include "wire/management.h"
 
+#include <netinet/ip.h>
 #include <stdlib.h>
 
 struct datagram {
@@ -26,7 +27,7 @@ bool cm_gid_is_remote(const union ibv_gid *gid)
 static void transmit(const union ibv_gid *source, const union ibv_gid *destination,
 		     const uint8_t mad[MAD_BYTES])
 {
-	struct wire_path path = {.source = *source, .destination = *destination};
+	struct wire_path path = {*source, *destination, {.hop_limit = IPDEFTTL}};
 
 	if (cm_gid_is_remote(destination)) {
 		management_send(&path, mad, MAD_BYTES);

@@ -2,6 +2,7 @@
  * at this end does, and whether the datagram names its connection. */
 #include "cm/address.h"
 #include "cm/connection.h"
+#include "fabric/link.h"
 #include "fuzz.h"
 
 #include <string.h>
@@ -10,6 +11,8 @@ enum { AIMS = 1, ADMITS = 2, WAITS = 4, ACTION_SHIFT = 3, RECEIVER_ID_AT = 28 };
 
 static const union ibv_gid here = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, 1}};
 static const union ibv_gid there = {.raw = {[10] = 0xff, 0xff, 192, 0, 2, 2}};
+
+struct directory *directory; /* nothing here reads it */
 
 static struct connection *owned;
 static uint8_t choices;
