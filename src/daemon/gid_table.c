@@ -34,7 +34,7 @@ static void arrange(struct gid_entry table[MAX_GIDS], const struct gid_entry *ad
 
 		table[i] = kept ? *kept : (struct gid_entry){0};
 	}
-	if (is_served(&addresses[0]) && !is_served(&table[0]))
+	if (is_served(&addresses[0]) && (!is_served(&table[0]) || LIST_EMPTY(&hosted_functions)))
 		for (unsigned i = 0; i < MAX_GIDS; i++)
 			if (!i || LIST_EMPTY(&hosted_functions) ||
 			    gid_equal(&table[i].gid, &addresses[0].gid))
