@@ -30,7 +30,7 @@ RDMA device, with no hardware, kernel module or root.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION net)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libisal2) # loaded on demand
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS ibverbs-utils)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ibverbs-utils, binutils")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "perftest, rdmacm-utils")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_STRIP_FILES ON)

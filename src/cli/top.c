@@ -74,11 +74,9 @@ static void emit_row(struct page *page, enum style style, const char *subject, c
 
 static void emit_qp(struct page *page, const struct qp_sample *qp)
 {
-	static const char *const waits[] = {[STALL_NONE] = "",
-					    [STALL_BUSY] = "lock",
-					    [STALL_RNR] = "RNR",
-					    [STALL_NO_RESPONSE] = "reply",
-					    [STALL_HELD] = "chaos"};
+	static const char *const waits[] = {[STALL_NONE] = "",      [STALL_BUSY] = "lock",
+					    [STALL_RNR] = "RNR",    [STALL_NO_RESPONSE] = "reply",
+					    [STALL_HELD] = "chaos", [STALL_IN_FLIGHT] = "ACK"};
 	bool troubled = qp->state >= IBV_QPS_SQE || qp->stall == STALL_RNR || qp->stall == STALL_NO_RESPONSE;
 	char subject[64], peer[16] = "";
 

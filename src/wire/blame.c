@@ -44,8 +44,10 @@ static void find_cause_of_silence(struct agent *agent, struct qp_context *qp)
 
 	if (local && !peer)
 		return;
-	if ((peer || wire->peer_expects) &&
-	    (uint32_t)psn_distance(expects, wire->acknowledged) > wire->unsent - wire->acknowledged)
+	if (load_relaxed(&directory->port_down))
+		agent_blame(agent, "the port is down");
+	else if ((peer || wire->peer_expects) &&
+		 (uint32_t)psn_distance(expects, wire->acknowledged) > wire->unsent - wire->acknowledged)
 		agent_blame(agent, "peer QP %#x expects PSN %u, got %u", qp->dest_qpn, expects,
 			    psn_wrap(wire->acknowledged));
 	else if (wire->send_error)

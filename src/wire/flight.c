@@ -93,6 +93,7 @@ static void go_back(struct qp_context *qp)
 {
 	struct wire_requester *wire = &qp->wire.requester;
 
+	qp->requester.retries++;
 	wire->window = MAX(wire->window / 2, MIN_WINDOW);
 	wire->has_cursor = false;
 	wire->timed_since_ns = 0;

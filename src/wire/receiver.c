@@ -179,7 +179,8 @@ static bool serve(struct agent *agent, const struct function *own, enum outlet o
 
 	if (!port_receive(outlet, &burst))
 		return false;
-	take_burst(agent, own, &burst);
+	if (!load_relaxed(&directory->port_down))
+		take_burst(agent, own, &burst);
 	return true;
 }
 

@@ -150,9 +150,10 @@ void sender_add(struct sender *sender, const struct packet *packet)
 
 int sender_flush(struct sender *sender)
 {
-	int error = sender->count ? send_burst(sender, &sender->burst, sender->count,
-					       sender->profile->faults.delay_ns)
-				  : 0;
+	int error =
+		sender->count && !load_relaxed(&directory->port_down)
+			? send_burst(sender, &sender->burst, sender->count, sender->profile->faults.delay_ns)
+			: 0;
 
 	sender->count = sender->burst.length = 0;
 	return error;

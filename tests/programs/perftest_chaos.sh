@@ -1,5 +1,5 @@
 #!/bin/bash
-# perftest passes under --chaos, and --check finds only the objects that it does leak.
+# perftest passes under --chaos and under packet loss, and --check finds only the objects that it does leak.
 source "$(dirname "$0")/perftest.bash"
 export VERBENA_CHAOS=${TEST_SEED:-1} VERBENA_CHECK=on
 
@@ -14,3 +14,9 @@ check perftest ib_atomic_bw
 export VERBENA_CHECK_SKIP=leak
 check perftest ib_atomic_lat
 check perftest ib_send_bw --connection UD
+
+unset VERBENA_CHAOS
+export VERBENA_FAULT_LOSS=2%
+for verb in send write read atomic; do
+	check perftest "ib_${verb}_bw"
+done

@@ -146,9 +146,17 @@ static void set_port(struct pair p, bool up)
 	assert_ok(fclose(file));
 }
 
-TEST(a_connection_outlasts_a_short_outage)
+static const char *const wire_settings[] = {"off", "on"};
+
+static struct pair pair_with_wire(const char *wire, const struct options *options)
 {
-	struct pair p = pair_on_own_fabric(OPTIONS(.timeout = 18));
+	setenv("VERBENA_WIRE", wire, 1);
+	return pair_on_own_fabric(options);
+}
+
+TEST_ROWS(a_connection_outlasts_a_short_outage, wire_settings)
+{
+	struct pair p = pair_with_wire(*row, OPTIONS(.timeout = 18));
 
 	expect_working(p.a, p.b);
 	set_port(p, false);
@@ -160,9 +168,9 @@ TEST(a_connection_outlasts_a_short_outage)
 	expect_recv(p.b, 1);
 }
 
-TEST(a_long_outage_exhausts_the_retries)
+TEST_ROWS(a_long_outage_exhausts_the_retries, wire_settings)
 {
-	struct pair p = pair_on_own_fabric(IMPATIENT());
+	struct pair p = pair_with_wire(*row, IMPATIENT());
 
 	set_port(p, false);
 	inject("port", "down");
