@@ -41,9 +41,10 @@ bool region_load(struct agent *agent, struct region *region, enum side side, uin
 	return true;
 }
 
-static void locate_in_aperture(struct function *function, const struct key_context *mr, uint64_t address,
+static void locate_in_aperture(struct function *function, uint32_t rights, uint64_t address,
 			       struct extent *run)
 {
+	enum { WRITES = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC };
 	uint32_t index = (address >> APERTURE_INDEX_SHIFT) % MAX_APERTURES;
 	uint64_t offset = low_bits(address, APERTURE_INDEX_SHIFT) - APERTURE_BIAS;
 	uint64_t length = 0;
@@ -51,7 +52,7 @@ static void locate_in_aperture(struct function *function, const struct key_conte
 	char *mapping = function_aperture(function, index, &length, &writable);
 
 	/* Otherwise the bytes are still where the program has them. */
-	if (mapping && offset < length && (writable || !(mr->access & IBV_ACCESS_LOCAL_WRITE))) {
+	if (mapping && offset < length && (writable || !(rights & WRITES))) {
 		run->bytes = mapping + offset;
 		run->length = MIN(run->length, length - offset);
 		run->kind = EXTENT_SHARED;
@@ -91,7 +92,7 @@ void region_translate(struct agent *agent, struct region *region, enum side side
 		run->space = 0;
 		break;
 	case ADDRESS_APERTURE:
-		locate_in_aperture(function, mr, address, run);
+		locate_in_aperture(function, region->rights, address, run);
 		break;
 	default:
 		run->address = low_bits(address, ADDRESS_KIND_SHIFT);

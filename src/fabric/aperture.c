@@ -34,8 +34,11 @@ static void unmap_if_gone(struct function *view, uint32_t index)
 	struct aperture_mapping *mapping = &load_relaxed(&view->apertures)->at[index % MAX_APERTURES];
 	uint64_t file = load_relaxed(&mapping->file);
 
-	if (file && file != load_acquire(&aperture_at(view, index)->file))
-		unmap(mapping);
+	if (!file || file == load_acquire(&aperture_at(view, index)->file))
+		return;
+	/* If the aperture was overwritten and not revoked, translations that lead here are still cached. */
+	atomic_fetch_add(&control_of(view)->epoch, 1);
+	unmap(mapping);
 }
 
 static void sweep_all_views(void)
