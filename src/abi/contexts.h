@@ -144,8 +144,9 @@ struct cq_context {
 	_Atomic uint32_t users;
 
 	OWN_LINE shared_lock scatter_lock;
-	_Atomic uint64_t scattered;    /* the messages of the CQEs before this one are in place */
-	_Atomic uint64_t abandoned_at; /* 1 + the consumer index at which waiting for a poll last failed */
+	_Atomic uint64_t scattered; /* the messages of the CQEs before this one are in place */
+	/* 1 + the consumer index at which waiting for a poll last failed: for room, and for a receive. */
+	_Atomic uint64_t abandoned_at, dropping_at;
 };
 
 /* The consuming end of an RQ or an SRQ. */

@@ -128,6 +128,7 @@ enum {
 	CQE_DATA_INLINE = 1 << 25,    /* the message is in `payload`, still to be scattered */
 	CQE_DATA_IN_RING = 1 << 26,   /* the message is in the CQ's data ring, still to be scattered */
 	CQE_DATA_AFTER_GAP = 1 << 27, /* the message starts with GRH_IPV4_GAP zeros, which are left out */
+	CQE_IN_STREAM = 1 << 28,      /* a hint: its sender has been sending, and doing nothing else */
 	CQE_DATA = CQE_DATA_INLINE | CQE_DATA_IN_RING,
 };
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/explain.h"
-#include "fabric/view.h"
+#include "device/mtr.h"
 
 enum extent_kind {
 	EXTENT_PRIVATE,
@@ -45,12 +45,17 @@ struct agent {
 	uint32_t id;
 	uint32_t space;
 	uint32_t turn;
-	uint32_t streak; /* messages sent since the thread last found a CQ empty */
+	uint32_t streak; /* messages sent since the thread last received one, or found a CQ empty */
 	struct visit {
 		struct function *function;
 		const _Atomic uint64_t *current_epoch;
 		uint64_t epoch;
 	} visits[SIDES];
+	struct cq_visit { /* where it last put a direct WQE's CQE */
+		const struct cq_context *cq;
+		uint64_t epoch;
+		struct ring_window window, ahead;
+	} last_cq;
 	struct reason cause; /* of the last failure: a predicate, whose subject is the request */
 	struct region regions[REGION_CACHE_ENTRIES];
 	OWN_LINE char stage[STAGE_BYTES];                      /* a message, gathered */

@@ -2,11 +2,9 @@
 
 #include "device/direct.h"
 #include "device/grh.h"
+#include "device/pacing.h"
 #include "device/responder.h"
 #include "fabric/gids.h"
-
-/* A sender here can outrun its receiver as none on a wire could. */
-enum { RNR_SPINS = 64 };
 
 #define CONTROLLED_QKEY UINT32_C(0x80000000)
 
@@ -46,7 +44,7 @@ static enum verdict deliver_to(struct agent *agent, uint32_t qpn, const struct d
 
 	if (likely(verdict <= VERDICT_BUSY) || verdict == VERDICT_PAYLOAD_FAULT)
 		return verdict;
-	if (verdict == VERDICT_RNR && datagram->sender && direct_await_receive(function, peer, RNR_SPINS))
+	if (verdict == VERDICT_RNR && datagram->sender && await_receiver(agent, function, peer))
 		return VERDICT_STALE;
 	agent_count(agent, COUNT_DROPS, 1);
 	return VERDICT_DONE;

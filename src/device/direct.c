@@ -1,15 +1,12 @@
 #include "device/direct.h"
 
-#include "device/receive.h"
+#include "device/pacing.h"
 #include "device/responder.h"
 #include "fabric/gids.h"
 
 #include <errno.h>
 
 #define no_peer(agent, ...) because(agent, (struct qp_context *)NULL, __VA_ARGS__)
-
-/* Handing a QP over costs about as much as this many spins. */
-enum { RELIABLE_RNR_SPINS = 16, UNRELIABLE_RNR_SPINS = 64 };
 
 /* Said at once, as the request may yet succeed, slowly, when the daemon retries it. */
 static COLD struct qp_context *out_of_reach(struct agent *agent, uint32_t qpn, int error)
@@ -116,30 +113,14 @@ struct qp_context *direct_known_peer(struct agent *agent, const struct qp_contex
 	return qp_at(function, requester->peer_index);
 }
 
-bool direct_await_receive(struct function *function, struct qp_context *peer, unsigned spins)
+static COLD enum verdict not_ready(struct agent *agent, const struct qp_context *qp,
+				   struct function *function, struct qp_context *peer,
+				   struct request *request)
 {
-	/* Each look takes the doorbell record's line from the receiver. */
-	enum { PAUSES_PER_LOOK = 8 };
-	struct target target = target_of(function, peer);
-
-	for (unsigned look = 0; look < spins && peer->type != IBV_QPT_XRC_RECV; look++) {
-		for (int i = 0; i < PAUSES_PER_LOOK; i++)
-			cpu_relax();
-		if (receive_is_posted(&target))
-			return true;
-	}
-	return false;
-}
-
-static COLD enum verdict not_ready(const struct qp_context *qp, struct function *function,
-				   struct qp_context *peer, struct request *request)
-{
-	unsigned spins = qp->type == IBV_QPT_UC ? UNRELIABLE_RNR_SPINS : RELIABLE_RNR_SPINS;
-
 	request->rnr_timer = peer->attr.min_rnr_timer;
 	if (qp->requester.stall == STALL_RNR || (qp->type != IBV_QPT_UC && !qp->attr.rnr_retry))
 		return VERDICT_RNR;
-	return direct_await_receive(function, peer, spins) ? VERDICT_STALE : VERDICT_RNR;
+	return await_receiver(agent, function, peer) ? VERDICT_STALE : VERDICT_RNR;
 }
 
 /* Packets of one MTU are malformed at the other. */
@@ -181,5 +162,5 @@ enum verdict direct_deliver(struct agent *agent, struct qp_context *qp, struct s
 		return verdict;
 	}
 	requester->bytes_moved = request->moved;
-	return verdict == VERDICT_RNR ? not_ready(qp, function, peer, request) : verdict;
+	return verdict == VERDICT_RNR ? not_ready(agent, qp, function, peer, request) : verdict;
 }

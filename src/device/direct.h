@@ -15,6 +15,3 @@ struct qp_context *direct_enter(struct agent *agent, uint32_t qpn);
 
 /* The same for a QP's peer. NULL if its function has changed since it was last seen to accept the QP. */
 struct qp_context *direct_known_peer(struct agent *agent, const struct qp_context *qp);
-
-/* After VERDICT_RNR: spins for a moment in case the receiver is only just behind, and says if it was. */
-bool direct_await_receive(struct function *function, struct qp_context *peer, unsigned spins);

@@ -46,7 +46,7 @@ static bool find(struct agent *agent, struct qp_context *qp, const struct send_w
 	if (xrc && !responder_enter_xrc_srq(agent, visit->function, peer, wqe->xrc_srqn, &target))
 		return false;
 	if (visit->epoch != path->epoch || target.qp != path->target.qp || target.srq != path->target.srq)
-		path->wqes = path->cqes = path->wqes_ahead = path->cqes_ahead = (struct ring_window){0};
+		path->wqes = path->wqes_ahead = path->indices_ahead = (struct ring_window){0};
 	path->claimed = xrc ? wqe->xrc_srqn : peer->qpn;
 	path->max_bytes = MIN(max_bytes, deferred_max_bytes(agent, target.cq));
 	path->epoch = visit->epoch;

@@ -9,6 +9,9 @@
 #include "device/grh.h"
 #include "device/receive_steps.h"
 
+/* From this many in a row, sends are a stream: their rate matters, and not the latency of each. */
+enum { STREAM_SENDS = 8 };
+
 /* Private to a QP's poster, and forgotten whenever the QP is modified. */
 struct send_path {
 	uint32_t space; /* that it was found in; 0 if there is no path */
@@ -16,8 +19,8 @@ struct send_path {
 	uint32_t claimed; /* the number of the QP, or of the XRC SRQ */
 	uint64_t epoch, home_epoch;
 	struct target target;
-	struct ring_window wqes, cqes;
-	struct ring_window wqes_ahead, cqes_ahead;
+	const void *last_wqe;
+	struct ring_window wqes, wqes_ahead, indices_ahead;
 	struct send_wqe datagram; /* for UD: the length and destination that `grh` is for */
 	uint8_t grh[GRH_BYTES];
 };
@@ -85,52 +88,63 @@ static HOT_INLINE bool receive_fits(struct agent *agent, const struct target *ta
 static HOT_INLINE void look_ahead(struct agent *agent, struct send_path *path, const struct target *target,
 				  uint32_t produced)
 {
-	enum { WQES_AHEAD = 16, CQES_AHEAD = 12, STREAM_MESSAGES = 4 };
+	enum { WQES_AHEAD = 16, CQES_AHEAD = 12 };
 	const struct receive_cursor *cursor =
 		target->srq ? &target->srq->receive : &target->qp->responder.receive;
 	uint32_t n = cursor->consumed + WQES_AHEAD;
 
 	if (cursor->known_posted - cursor->consumed >= 2 * WQES_AHEAD) {
 		if (target->srq) {
-			const struct ring *indices = &target->srq->indices;
-			const uint32_t *index = ring_entry(target->function, indices, &path->wqes_ahead, n);
-			mtr_cursor at = cursor->wqe_cursor;
+			const uint32_t *index =
+				ring_entry(target->function, &target->srq->indices, &path->indices_ahead, n);
 
-			__builtin_prefetch(index + 2 * WQES_AHEAD);
-			__builtin_prefetch(mtr_entry(target->function, &target->srq->wqes, &at, *index));
-		} else {
-			__builtin_prefetch(
-				ring_entry(target->function, &target->qp->rq, &path->wqes_ahead, n));
+			__builtin_prefetch(index + WQES_AHEAD);
+			n = *index;
 		}
+		__builtin_prefetch(ring_entry(target->function, receive_ring(target), &path->wqes_ahead, n));
 	}
-	if (++agent->streak > STREAM_MESSAGES)
-		prefetch_for_write(ring_entry(target->function, &target->cq->ring, &path->cqes_ahead,
+	if (agent->streak++ >= STREAM_SENDS)
+		prefetch_for_write(ring_entry(target->function, &target->cq->ring, &agent->last_cq.ahead,
 					      produced + CQES_AHEAD));
+}
+
+/* Needs the CQ's lock. */
+static HOT_INLINE struct cqe *next_cqe(struct agent *agent, const struct target *target)
+{
+	struct cq_context *cq = target->cq;
+	uint64_t epoch = agent->visits[SIDE_REMOTE].epoch;
+
+	if (unlikely(agent->last_cq.cq != cq || agent->last_cq.epoch != epoch))
+		agent->last_cq = (struct cq_visit){.cq = cq, .epoch = epoch};
+	return ring_entry(target->function, &cq->ring, &agent->last_cq.window, (uint32_t)cq->produced);
+}
+
+static HOT_INLINE bool fill_receive(struct agent *agent, struct send_path *path, const struct target *target,
+				    const struct request *request)
+{
+	uint32_t n;
+
+	if (unlikely(current_wqe(agent, target, &n)))
+		return false;
+	path->last_wqe = ring_entry(target->function, receive_ring(target), &path->wqes, n);
+	return likely(!request->length || receive_fits(agent, target, path->last_wqe, request->length)) &&
+	       likely(cq_has_room(target->function, target->cq)) &&
+	       defer_receive(target, request, next_cqe(agent, target), n);
 }
 
 static HOT_INLINE bool deliver_directly(struct agent *agent, struct send_path *path,
 					const struct target *target, const struct request *request,
 					const uint32_t *psn)
 {
-	struct cq_context *cq = target->cq;
-	uint32_t wqe;
-
 	agent_set_mode(agent, AGENT_MEMCPY);
 	if (unlikely(!lock_receives(agent, target)))
 		return false;
 
-	uint32_t produced = (uint32_t)cq->produced;
+	uint32_t produced = (uint32_t)target->cq->produced;
 
 	if (unlikely(!agent_is_current(agent) || (psn && load_relaxed(&target->qp->responder.psn) != *psn) ||
-		     current_wqe(agent, target, &wqe) ||
-		     (request->length &&
-		      !receive_fits(agent, target,
-				    ring_entry(target->function, receive_ring(target), &path->wqes, wqe),
-				    request->length)) ||
-		     !cq_has_room(target->function, cq) ||
-		     !defer_receive(target, request,
-				    ring_entry(target->function, &cq->ring, &path->cqes, produced), wqe))) {
-		shared_unlock(&cq->lock);
+		     !fill_receive(agent, path, target, request))) {
+		shared_unlock(&target->cq->lock);
 		return false;
 	}
 	look_ahead(agent, path, target, produced);
@@ -144,6 +158,9 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 	struct requester *requester = &qp->requester;
 	struct target target = path->target;
 
+	/* With many QPs these miss every cache; this way they do so together. */
+	__builtin_prefetch(&target.qp->responder);
+	__builtin_prefetch((const struct data_segment *)path->last_wqe + 1);
 	if (!shared_queue) { /* known already, but not to the compiler */
 		target.srq = NULL;
 		target.home = target.function;
@@ -160,6 +177,7 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 	struct request request = {
 		.opcode = (uint8_t)wqe->head,
 		.solicited = wqe->head & WQE_SOLICITED,
+		.in_stream = agent->streak >= STREAM_SENDS,
 		.length = wqe->length + (datagram ? GRH_BYTES : 0),
 		.immediate = wqe->immediate,
 		.source = datagram ? datagram_source(path->grh, qp->qpn) : qp->qpn,

@@ -86,8 +86,9 @@ static HOT_INLINE void complete_receive(const struct target *target, const struc
 
 	cqe->byte_count = request->length;
 	cqe->immediate = request->immediate;
-	publish_receive(target, cqe, heads[request->opcode] | grh | data_flags, wqe, request->source,
-			request->next_psn);
+	publish_receive(target, cqe,
+			heads[request->opcode] | grh | (request->in_stream ? CQE_IN_STREAM : 0) | data_flags,
+			wqe, request->source, request->next_psn);
 	unlock_receives(target, request->solicited);
 }
 

@@ -15,6 +15,7 @@ static inline uint32_t packet_count(uint64_t length, unsigned mtu_shift)
 struct request {
 	uint8_t opcode;
 	bool solicited;
+	bool in_stream;    /* see CQE_IN_STREAM */
 	bool is_last;      /* this piece ends the message */
 	uint8_t rnr_timer; /* out: with VERDICT_RNR, the responder's min_rnr_timer */
 	uint32_t length;   /* of the message; for a send, up to the end of this piece */

@@ -100,9 +100,11 @@ static HOT_INLINE enum ibv_wc_status send_wqe_fetch(struct agent *agent, struct 
 	send_wqe_copy(function, qp, n, &work->wqe);
 	request->opcode = (uint8_t)wqe->head;
 	work->info = opcode_for(qp->type, request->opcode);
-	if (unlikely(!work->info || (wqe->head & (OWNER_BIT | WQE_MARKS)) != owner_bit(n, qp->sq.depth_shift)))
+	if (unlikely(!work->info ||
+		     (wqe->head & (OWNER_BIT | WQE_MARKS)) != owner_bit(n, qp->sq.depth_shift)))
 		return corrupt_wqe(agent);
 	request->solicited = wqe->head & WQE_SOLICITED;
+	request->in_stream = false;
 	request->is_last = true;
 	request->length = wqe->length;
 	request->offset = 0;

@@ -111,7 +111,8 @@ int provider_resize_cq(struct ibv_cq *verbs, int cqe)
 	int error = cq_resize(cq->function, cq->shared, cqe);
 
 	cq->consumed = load_relaxed(&cq->record->consumed);
-	cq->window = (struct ring_window){0};
+	cq->known_produced = 0;
+	cq->window = cq->window_ahead = (struct ring_window){0};
 	verbs->cqe = (int)cq->shared->capacity;
 	thread_unlock(&cq->lock);
 	return verb_status(error);

@@ -29,6 +29,7 @@ static HOT_INLINE bool start_scattering(struct cq *cq)
 		return false;
 	}
 	agent_watch(agent, SIDE_REMOTE, cq->function);
+	agent->streak = 0;
 	cq->scatterer = agent;
 	return true;
 }
@@ -116,8 +117,7 @@ static HOT_INLINE bool parse(struct cq *cq, struct cqe *cqe, uint32_t head, stru
 	return true;
 }
 
-/* The next CQE and its head, if it has been published. Fetching further ahead would take lines from
- * under a sender that is about to write them. */
+/* The next CQE and its head, if it has been published. */
 static HOT_INLINE struct cqe *peek(struct cq *cq, uint32_t *head)
 {
 	struct cqe *cqe = ring_entry(cq->function, &cq->shared->ring, &cq->window, (uint32_t)cq->consumed);
@@ -127,6 +127,38 @@ static HOT_INLINE struct cqe *peek(struct cq *cq, uint32_t *head)
 	return (*head & OWNER_BIT) == window_owner_bit(&cq->window) ? cqe : NULL;
 }
 
+/* A poll that has caught up with a stream would watch each line as its sender writes it, and the two would
+ * move one message for each trip of a line between them. After a pause they overlap many. */
+static COLD void let_stream_ahead(struct cq *cq)
+{
+	enum { PAUSES = 24 };
+
+	cq->caught_up = false;
+	for (int i = 0; i < PAUSES && !(this_agent && this_agent->streak); i++)
+		cpu_relax();
+}
+
+/* A poll that is far behind fetches CQEs early, but only those known to be written: fetching one too soon, or
+ * asking how many there are, takes a line from under the sender. */
+static HOT_INLINE void look_ahead_of_poll(struct cq *cq)
+{
+	enum { CQES_AHEAD = 8, POLLS_PER_QUESTION = 32 };
+	uint64_t n = cq->consumed + CQES_AHEAD;
+
+	if (n < cq->known_produced)
+		__builtin_prefetch(
+			ring_entry(cq->function, &cq->shared->ring, &cq->window_ahead, (uint32_t)n));
+	else if (++cq->blind_polls % POLLS_PER_QUESTION == 0)
+		cq->known_produced = __atomic_load_n(&cq->shared->produced, __ATOMIC_RELAXED);
+}
+
+static HOT_INLINE void start_polling(struct cq *cq)
+{
+	thread_lock(&cq->lock);
+	if (unlikely(cq->caught_up))
+		let_stream_ahead(cq);
+}
+
 /* Gives the CQE behind `*wc`, good until finish_polling(); or NULL if the CQ is empty. */
 static HOT_INLINE const struct cqe *poll_one(struct cq *cq, struct ibv_wc *wc)
 {
@@ -134,8 +166,14 @@ static HOT_INLINE const struct cqe *poll_one(struct cq *cq, struct ibv_wc *wc)
 		uint32_t head;
 		struct cqe *cqe = peek(cq, &head);
 
-		if (!cqe)
+		if (!cqe) {
+			cq->caught_up = cq->last_head & CQE_IN_STREAM;
+			cq->last_head = 0;
+			cq->blind_polls = 0;
 			return NULL;
+		}
+		cq->last_head = head;
+		look_ahead_of_poll(cq);
 		OBSERVE(completion_found, cq, cqe, head);
 
 		bool wanted = parse(cq, cqe, head, wc);
@@ -170,7 +208,7 @@ int poll_cq(struct ibv_cq *verbs, int count, struct ibv_wc *wc)
 	struct cq *cq = to_cq(verbs);
 	uint32_t head;
 
-	thread_lock(&cq->lock);
+	start_polling(cq);
 	if (peek(cq, &head))
 		return poll_some(cq, count, wc);
 	thread_unlock(&cq->lock);
@@ -239,7 +277,7 @@ static int start_poll(struct ibv_cq_ex *extended, struct ibv_poll_cq_attr *attr)
 
 	if (unlikely(attr && attr->comp_mask))
 		return refuse(EINVAL, "ibv_start_poll's comp_mask must be 0, not %#x", attr->comp_mask);
-	thread_lock(&cq->lock);
+	start_polling(cq);
 	if (!next_poll(extended)) {
 		idle_end();
 		return 0;

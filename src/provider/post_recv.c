@@ -8,16 +8,26 @@
 
 enum { WQES_AHEAD = 16 };
 
-static HOT_INLINE void fill_receive_wqe(struct data_segment *wqe, const struct ring *ring,
+/* Programs post the same buffers lap after lap. A WQE that is right already is left alone, so that its line
+ * stays in the sender's cache too. True if this one changed. */
+static HOT_INLINE bool fill_receive_wqe(struct data_segment *wqe, const struct ring *ring,
 					const struct ibv_recv_wr *wr)
 {
 	const struct data_segment *end = wqe + bit(ring->stride_shift - SEGMENT_SHIFT);
+	bool changed = false;
 
-	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
-		if (likely(sge->length))
-			*wqe++ = (struct data_segment){sge->length, sge->lkey, sge->addr};
-	if (wqe < end)
+	for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++) {
+		if (unlikely(!sge->length))
+			continue;
+		if (wqe->address != sge->addr || wqe->length != sge->length || wqe->lkey != sge->lkey) {
+			*wqe = (struct data_segment){sge->length, sge->lkey, sge->addr};
+			changed = true;
+		}
+		wqe++;
+	}
+	if (wqe < end && wqe->length)
 		wqe->length = 0;
+	return changed;
 }
 
 /* libfabric offers more receives than it has room for, and takes ENOMEM as "not now". */
@@ -76,11 +86,12 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 			*bad_wr = wr;
 			break;
 		}
-		fill_receive_wqe(ring_entry(qp->function, ring, &rq->window, rq->head), ring, wr);
+		/* Later WQEs will change too, and this thread's next lock would wait for their lines. */
+		if (fill_receive_wqe(ring_entry(qp->function, ring, &rq->window, rq->head), ring, wr))
+			prefetch_for_write(
+				ring_entry(qp->function, ring, &qp->rq_ahead, rq->head + WQES_AHEAD));
 		OBSERVE(receive_built, qp, NULL, rq->head, wr);
 		*wr_id_slot(rq, rq->head++) = wr->wr_id;
-		/* Otherwise the next lock that this thread takes waits for a line that a sender has read. */
-		prefetch_for_write(ring_entry(qp->function, ring, &qp->rq_ahead, rq->head + WQES_AHEAD));
 	}
 	/* Pairs with the acquire in current_wqe(). For the missing fence, see qp_flush_after_error(). */
 	store_release(&qp->record->receives_posted, rq->head);
@@ -137,7 +148,11 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 				 wr);
 		OBSERVE(receive_built, NULL, srq, wqe, wr);
 		srq->wr_ids[wqe] = wr->wr_id;
-		*(uint32_t *)ring_entry(srq->function, &shared->indices, &srq->indices, srq->head++) = wqe;
+
+		uint32_t *index = ring_entry(srq->function, &shared->indices, &srq->indices, srq->head++);
+
+		if (*index != wqe)
+			*index = wqe;
 	}
 	/* Pairs with the acquire in srq_take(). */
 	store_release(&srq->record->receives_posted, srq->head);

@@ -17,8 +17,11 @@ struct cq {
 		struct ibv_cq_ex extended;
 	};
 	struct thread_lock lock;
-	uint64_t consumed;
-	struct ring_window window;
+	bool caught_up; /* the last poll reached the end of a stream */
+	uint32_t last_head;
+	uint32_t blind_polls;
+	uint64_t consumed, known_produced;
+	struct ring_window window, window_ahead;
 	struct function *function;
 	struct object_maps *objects;
 	struct cq_context *shared;
