@@ -3,6 +3,7 @@
 #include "base/sys.h"
 #include "device/completer.h"
 #include "device/cq.h"
+#include "device/device.h"
 #include "device/direct.h"
 #include "device/handover.h"
 #include "device/marks.h"
@@ -179,9 +180,13 @@ static COLD enum step step_aside(struct agent *agent, struct function *function,
 	struct requester *requester = &qp->requester;
 	struct send_wqe wqe;
 
-	if (state < IBV_QPS_RTS ||
-	    (state == IBV_QPS_SQD && requester->done == load_relaxed(&requester->drain_at)))
+	if (state < IBV_QPS_RTS)
 		return STEP_IDLE;
+	if (state == IBV_QPS_SQD && requester->done == load_relaxed(&requester->drain_at)) {
+		/* Handed over, so that it is flushed if a peer causes an error. */
+		store_relaxed(&requester->deadline_ns, NEVER);
+		return STEP_STALLED;
+	}
 	if (requester->stall == STALL_HELD && state <= IBV_QPS_SQD && !hold_expire(requester))
 		return STEP_STALLED;
 	send_wqe_copy(function, qp, requester->done, &wqe);
@@ -269,9 +274,10 @@ void requester_release(struct agent *agent, struct function *function, struct qp
 	uint64_t deadline_ns =
 		load_relaxed(&requester->handed_over) ? load_relaxed(&requester->deadline_ns) : 0;
 
+	/* The daemon knows an unchanged deadline. But NEVER may have been stored again, over a flush's 0. */
 	if (run(agent, function, qp))
 		store_release(&requester->handed_over, false);
-	else if (load_relaxed(&requester->deadline_ns) != deadline_ns || !deadline_ns)
+	else if (load_relaxed(&requester->deadline_ns) != deadline_ns || !deadline_ns || deadline_ns == NEVER)
 		hand_over(function, qp, state);
 	shared_unlock(&requester->lock);
 }

@@ -393,3 +393,15 @@ TEST(a_drained_qp_can_change_its_retry_counts)
 	post(p.a, IBV_WR_SEND, .id = 1);
 	expect_send_status(p.a, 1, IBV_WC_RNR_RETRY_EXC_ERR);
 }
+
+TEST(an_error_that_the_peer_causes_flushes_the_sends_of_a_drained_qp)
+{
+	struct pair p = pair_open(OPTIONS());
+
+	drain(p.a);
+	expect_qp_event(p.a, IBV_EVENT_SQ_DRAINED);
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1, .length = 8);
+	post(p.b, IBV_WR_RDMA_WRITE, .id = 2, .length = 8, .rkey = ~p.a->self.rkey);
+	expect_send_status(p.b, 2, IBV_WC_REM_ACCESS_ERR);
+	expect_send_status(p.a, 1, IBV_WC_WR_FLUSH_ERR);
+}
