@@ -187,7 +187,9 @@ static enum verdict respond_one_sided(struct agent *agent, const struct target *
 {
 	struct data_segment range;
 	struct buffer memory;
-	enum verdict verdict = check_rights(agent, target->qp, request);
+	uint32_t resets = load_acquire(&target->qp->resets);
+	enum verdict verdict =
+		agent_is_current(agent) ? check_rights(agent, target->qp, request) : VERDICT_STALE;
 
 	if (!verdict)
 		verdict = check_memory(agent, target, request, &range, &memory);
@@ -195,7 +197,9 @@ static enum verdict respond_one_sided(struct agent *agent, const struct target *
 		verdict = access_memory(agent, target, request, &memory);
 	if (unlikely(verdict == VERDICT_INVALID_REQUEST || verdict == VERDICT_ACCESS_ERROR))
 		return refuse_at(agent, target, request, verdict);
-	if (!verdict && (request->opcode != OP_WRITE_IMM || !request->is_last))
+	/* A reset does not wait for a stopped agent, so the QP may serve another peer by now. */
+	if (!verdict && (request->opcode != OP_WRITE_IMM || !request->is_last) &&
+	    likely(load_relaxed(&target->qp->resets) == resets))
 		store_relaxed(&target->qp->responder.psn, request->next_psn);
 	return verdict;
 }

@@ -164,3 +164,23 @@ TEST_ROWS(a_request_that_waits_in_the_queue_loses_its_mr_too, waiting_opcodes)
 	expect_data(p.a, 0, 100, PATTERN(1));
 	expect_data(p.b, 0, 100, PATTERN(2));
 }
+
+static const uint32_t write_lengths[] = {0, 8, 100000};
+
+TEST_ROWS(an_initiator_that_was_stopped_through_a_reset_leaves_the_next_connection_alone, write_lengths)
+{
+	struct pair p = pair_open(IMPATIENT());
+	struct endpoint *successor = endpoint_open(IMPATIENT());
+	uint64_t seed = test_seed();
+
+	for (uint32_t round = 0; round < sized(6, 100); round++) {
+		stream_start(p.b, ENDLESS, IBV_WR_RDMA_WRITE, .length = *row);
+		stream_let_run(p.b, &seed);
+		process_stop(p.b->peer.pid);
+		reconnect((struct pair){p.a, successor});
+		process_continue(p.b->peer.pid);
+		stream_finish(p.b);
+		expect_working(successor, p.a);
+		reconnect(p);
+	}
+}
