@@ -174,6 +174,8 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 		return false;
 	}
 
+	uint32_t next_psn =
+		(uint32_t)low_bits(requester->psn + packet_count(wqe->length, qp->mtu_shift), PSN_BITS);
 	struct request request = {
 		.opcode = (uint8_t)wqe->head,
 		.solicited = wqe->head & WQE_SOLICITED,
@@ -181,8 +183,7 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 		.length = wqe->length + (datagram ? GRH_BYTES : 0),
 		.immediate = wqe->immediate,
 		.source = datagram ? datagram_source(path->grh, qp->qpn) : qp->qpn,
-		.next_psn = (uint32_t)low_bits(requester->psn + packet_count(wqe->length, qp->mtu_shift),
-					       PSN_BITS),
+		.next_psn = datagram ? 0 : next_psn,
 		.grh = datagram ? path->grh : NULL,
 		.payload = plain_buffer(direct_payload(agent, function, qp, wqe), wqe->length),
 	};
@@ -190,7 +191,7 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 	if (unlikely(!request.payload.bytes ||
 		     !deliver_directly(agent, path, &target, &request, datagram ? NULL : &requester->psn)))
 		return false;
-	requester->psn = request.next_psn;
+	requester->psn = next_psn;
 	agent_count(agent, COUNT_REQUESTS, 1);
 	agent_count(agent, COUNT_BYTES, wqe->length);
 	return true;
