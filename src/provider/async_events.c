@@ -5,16 +5,7 @@
 #include "provider/events.h"
 #include "provider/verbs.h"
 
-#include <poll.h>
-
-void drop_tokens(int fd, size_t token_bytes, unsigned count)
-{
-	struct pollfd readable = {.fd = fd, .events = POLLIN};
-	uint64_t token;
-
-	while (count-- && syscall(SYS_ppoll, &readable, 1, &(struct timespec){0}, NULL, 0) == 1)
-		syscall(SYS_read, fd, &token, token_bytes);
-}
+#include <sys/socket.h>
 
 void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
 			    uint32_t given, const char *verb)
@@ -76,8 +67,10 @@ void async_events_withdraw(struct context *context, enum event_subject subject, 
 {
 	struct event_owner owner = {subject, index};
 
-	drop_tokens(context->verbs.context.async_fd, 1,
-		    eq_withdraw(context->function, context->async_eq, belongs_to, &owner));
+	for (unsigned count = eq_withdraw(context->function, context->async_eq, belongs_to, &owner); count;
+	     count--)
+		syscall(SYS_recvfrom, context->verbs.context.async_fd, &(char){0}, 1, MSG_DONTWAIT, NULL,
+			NULL);
 }
 
 static struct qp *find_qp(const struct context *context, union eqe entry)

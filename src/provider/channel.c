@@ -98,10 +98,13 @@ static bool is_for_cq(union eqe entry, const void *index)
 	return entry.index == *(const uint32_t *)index;
 }
 
+/* Another thread may take any token first, so looking before a read that blocks would not do. */
 void completion_events_withdraw(struct cq *cq)
 {
 	struct channel *channel = to_channel(cq->verbs.channel);
+	struct iovec token = {&(uint64_t){0}, sizeof(uint64_t)};
 
-	drop_tokens(channel->verbs.fd, sizeof(uint64_t),
-		    eq_withdraw(cq->function, channel->eq, is_for_cq, &cq->verbs.handle));
+	for (unsigned count = eq_withdraw(cq->function, channel->eq, is_for_cq, &cq->verbs.handle); count;
+	     count--)
+		syscall(SYS_preadv2, channel->verbs.fd, &token, 1, -1L, -1L, RWF_NOWAIT);
 }

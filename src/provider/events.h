@@ -14,9 +14,6 @@ void async_events_withdraw(struct context *context, enum event_subject subject, 
 /* The same for a CQ's completion events. Needs its channel's lock. */
 void completion_events_withdraw(struct cq *cq);
 
-/* Takes up to `count` tokens from an event descriptor, without waiting. */
-void drop_tokens(int fd, size_t token_bytes, unsigned count);
-
 /* Waits until the program has acknowledged `given` events. Some acknowledge more than they got. */
 void await_acknowledgements(pthread_mutex_t *mutex, pthread_cond_t *cond, const uint32_t *acknowledged,
 			    uint32_t given, const char *verb);

@@ -214,6 +214,36 @@ TEST(a_destroyed_cq_takes_its_unread_notifications_with_it)
 	expect_no_notification(ep);
 }
 
+static void *acknowledge_for_ever(void *channel)
+{
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	while (!ibv_get_cq_event(channel, &cq, &cq_context))
+		ibv_ack_cq_events(cq, 1);
+	return NULL;
+}
+
+TEST(a_cq_can_be_destroyed_while_another_thread_reads_its_notification)
+{
+	struct endpoint *ep = endpoint_open(OPTIONS(.channel = true));
+
+	thread_start(acknowledge_for_ever, ep->channel);
+	for (uint32_t round = 0; round < sized(500, 50000); round++) {
+		struct ibv_qp_init_attr_ex attr = qp_init_attr(ep);
+		struct endpoint brief = *ep;
+
+		attr.recv_cq = must(ibv_create_cq(ep->context, 1, NULL, ep->channel, 0));
+		brief.qp = must(ibv_create_qp_ex(ep->context, &attr));
+		bring_up(&brief, IBV_QPS_INIT);
+		assert_ok(ibv_req_notify_cq(attr.recv_cq, 0));
+		post_recv(&brief, .id = 1);
+		move_to(&brief, IBV_QPS_ERR);
+		destroy_qp(&brief);
+		assert_ok(ibv_destroy_cq(attr.recv_cq));
+	}
+}
+
 static int wait_for_notification(struct endpoint *ep)
 {
 	struct ibv_cq *cq;
