@@ -68,6 +68,8 @@ static void destroy(struct agent *agent, struct function *domain, struct qp_cont
 	qp_flush_receives(agent, domain, qp);
 	agent_leave(agent);
 	heap_free(domain, qp->openers, OPENERS_BYTES);
+	if (qp->wire.atomic_results)
+		heap_free(domain, qp->wire.atomic_results, ATOMIC_RESULTS_BYTES);
 	slot_free(domain, TABLE_QP, (uint32_t)(qp - domain->tables->qp));
 }
 
