@@ -16,6 +16,8 @@ static uint64_t serve_word(unsigned word, uint64_t now)
 	uint64_t asked = load_relaxed(shared) ? atomic_exchange(shared, 0) : 0;
 	uint64_t earliest = NEVER;
 
+	if (asked)
+		fence_publish_after_lock();
 	waiting[word] |= asked;
 	for (uint64_t left = waiting[word]; left; left &= left - 1) {
 		unsigned place = (unsigned)__builtin_ctzll(left);

@@ -10,8 +10,11 @@
 /* Sets bit n of a bitmap, and says whether it was clear. */
 static bool set_bit(_Atomic uint64_t *words, uint32_t n)
 {
-	return !(load_relaxed(&words[n / 64]) & bit(n)) &&
-	       !(atomic_fetch_or(&words[n / 64], bit(n)) & bit(n));
+	bool was_set =
+		load_relaxed(&words[n / 64]) & bit(n) || atomic_fetch_or(&words[n / 64], bit(n)) & bit(n);
+
+	fence_publish_after_lock();
+	return !was_set;
 }
 
 static bool clear_bit(_Atomic uint64_t *words, uint32_t n)
