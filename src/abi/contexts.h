@@ -113,7 +113,7 @@ struct hull {
 	_Atomic uint64_t end;
 };
 
-enum cq_arm { CQ_DISARMED, CQ_FIRING, CQ_ARMED_SOLICITED, CQ_ARMED };
+enum cq_arm { CQ_DISARMED, CQ_ARMED_SOLICITED, CQ_ARMED };
 enum { CQ_HAS_CHANNEL = 1, CQ_TIMESTAMPS = 2, CQ_IGNORES_OVERRUN = 4 };
 
 struct cq_context {

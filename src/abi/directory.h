@@ -66,6 +66,9 @@ struct agent_slot {
 	/* Never reset, so the sum over all slots is the fabric's total. */
 	OWN_LINE _Atomic uint64_t counters[COUNTERS];
 	struct iovec iov;
+	_Atomic uint64_t owed_event; /* while it raises a completion event: function id << 32 | CQ */
+	uint64_t proc_device;        /* of its /proc, which may be that of another PID namespace */
+	int32_t proc_tid;            /* by which that knows the thread, or 0 */
 };
 
 struct function_slot {

@@ -1,6 +1,7 @@
 #include "device/agent.h"
 
 #include "base/sys.h"
+#include "device/cq.h"
 #include "device/device.h"
 #include "fabric/space.h"
 
@@ -8,7 +9,9 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 _Thread_local struct agent *this_agent;
 
@@ -38,6 +41,26 @@ static void create_exit_hook(void)
 	pthread_key_create(&exit_hook, dismiss);
 }
 
+/* By which /proc knows this thread; 0 if it does not. */
+static int32_t tid_in_proc(void)
+{
+	char path[32] = ""; /* "pid/task/tid" */
+
+	syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", path, sizeof(path) - 1);
+
+	const char *slash = strrchr(path, '/');
+
+	return slash ? (int32_t)strtol(slash + 1, NULL, 10) : 0;
+}
+
+static uint64_t proc_device(void)
+{
+	struct stat status = {0};
+
+	syscall(SYS_newfstatat, AT_FDCWD, "/proc", &status, 0);
+	return status.st_dev;
+}
+
 static bool take_slot(struct agent *agent, uint32_t index)
 {
 	struct agent_slot *slot = &directory->agents[index];
@@ -51,6 +74,8 @@ static bool take_slot(struct agent *agent, uint32_t index)
 		return false;
 	slot->generation = slot->generation % (UINT32_MAX / MAX_AGENTS) + 1;
 	slot->tid = gettid();
+	slot->proc_tid = tid_in_proc();
+	slot->proc_device = proc_device();
 	agent->slot = slot;
 	agent->id = slot->generation * MAX_AGENTS + index;
 	store_release(&slot->id, agent->id);
@@ -101,17 +126,27 @@ bool agent_alive(uint32_t id)
 	return id && load_acquire(&slot->id) == id && space_alive(load_relaxed(&slot->space));
 }
 
+/* By which this process's /proc knows the agent's thread; 0 if there is no telling. */
+static int32_t find_in_proc(const struct agent_slot *slot)
+{
+	if (slot->proc_tid && slot->proc_device == proc_device())
+		return slot->proc_tid;
+
+	bool same_namespace = space_at(load_relaxed(&slot->space))->pid_namespace ==
+			      space_at(load_relaxed(&membership->space))->pid_namespace;
+
+	return same_namespace && tid_in_proc() == gettid() ? slot->tid : 0;
+}
+
 bool agent_stopped(const struct agent_slot *slot)
 {
-	const struct space_slot *space = space_at(load_relaxed(&slot->space));
-	char text[64];
 	int saved = errno;
+	int32_t tid = find_in_proc(slot);
+	char text[64];
 
-	if (space->pid_namespace != space_at(load_relaxed(&membership->space))->pid_namespace)
-		return false;
-	snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", space->pid, slot->tid);
+	snprintf(text, sizeof(text), "/proc/%d/task/%d/stat", tid, tid);
 
-	int fd = (int)syscall(SYS_openat, AT_FDCWD, text, O_RDONLY | O_CLOEXEC);
+	int fd = sys_open(text, O_RDONLY);
 	long length = fd < 0 ? 0 : syscall(SYS_read, fd, text, sizeof(text) - 1);
 
 	if (fd >= 0)
@@ -150,6 +185,7 @@ bool device_forget_space(uint32_t space)
 	for (struct agent_slot *slot = directory->agents; slot < directory->agents + limit; slot++) {
 		if (load_acquire(&slot->space) == space) {
 			interrupted |= (load_relaxed(&slot->activity) & AGENT_MODE_MASK) != AGENT_IDLE;
+			cq_raise_owed_event(atomic_exchange(&slot->owed_event, 0));
 			free_slot(slot);
 		}
 	}

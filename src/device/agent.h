@@ -94,13 +94,14 @@ static inline void agent_watch(struct agent *agent, enum side side, struct funct
 	agent->visits[side] = (struct visit){function, epoch, load_acquire(epoch)};
 }
 
+/* A claim ends with a release: a revoker that finds it gone finds the accesses under it done. */
 static inline void agent_enter(struct agent *agent, enum side side, struct function *function, uint32_t qpn)
 {
 	struct claim *claim = &agent->slot->claims[side];
 
-	store_relaxed(&claim->function, load_relaxed(&function->id));
-	store_relaxed(&claim->qpn, qpn);
-	store_relaxed(&claim->keys, 0);
+	store_release(&claim->function, load_relaxed(&function->id));
+	store_release(&claim->qpn, qpn);
+	store_release(&claim->keys, 0);
 	agent_watch(agent, side, function);
 }
 
@@ -121,7 +122,7 @@ static inline void agent_leave(struct agent *agent)
 {
 	agent_set_mode(agent, AGENT_IDLE);
 	for (int side = 0; side < SIDES; side++)
-		store_relaxed(&agent->slot->claims[side].function, 0);
+		store_release(&agent->slot->claims[side].function, 0);
 }
 
 /* Whether all that was checked in this turn still holds. After a fence, it lets the agent use its claims. */

@@ -39,14 +39,43 @@ void cq_fire(struct function *function, struct cq_context *cq, bool solicited)
 	/* Pairs with the fence after arming: either that thread's next poll sees the CQE, or this sees it
 	 * armed. */
 	fence_publish();
-	for (uint32_t arm = load_relaxed(&cq->arm); arm >= (solicited ? CQ_ARMED_SOLICITED : CQ_ARMED);) {
-		if (atomic_compare_exchange_weak(&cq->arm, &arm, CQ_FIRING)) {
-			push_completion_event(function, cq);
-			arm = CQ_FIRING;
-			atomic_compare_exchange_strong(&cq->arm, &arm, CQ_DISARMED);
-			return;
-		}
+
+	uint32_t arm = load_relaxed(&cq->arm), least = solicited ? CQ_ARMED_SOLICITED : CQ_ARMED;
+
+	if (arm < least)
+		return;
+
+	_Atomic uint64_t *owed = &this_agent->slot->owed_event;
+
+	store_relaxed(owed, (uint64_t)load_relaxed(&function->id) << 32 | cq_index(function, cq));
+	while (arm >= least && !atomic_compare_exchange_weak(&cq->arm, &arm, CQ_DISARMED))
+		continue;
+	if (arm >= least)
+		push_completion_event(function, cq);
+	store_release(owed, 0);
+}
+
+/* How far the agent got is unknown. A second event is harmless, but an entry with no token would hold back
+ * the channel's last event for ever. */
+void cq_raise_owed_event(uint64_t owed)
+{
+	struct function *function = owed ? function_find((uint32_t)(owed >> 32)) : NULL;
+	struct agent *agent = agent_self();
+
+	if (!function || !agent)
+		return;
+
+	const struct cq_context *cq = cq_at(function, (uint32_t)owed);
+
+	agent_begin(agent, SIDE_REMOTE, function, 0);
+	fence_publish();
+	if (load_acquire(&cq->slot.live) && cq->flags & CQ_HAS_CHANNEL) {
+		if (eq_produced(function, cq->channel) !=
+		    load_acquire(&eq_at(function, cq->channel)->consumed))
+			eq_signal(function, cq->channel);
+		push_completion_event(function, cq);
 	}
+	agent_leave(agent);
 }
 
 bool cq_tolerates_overrun(struct agent *agent, struct function *function, struct cq_context *cq)
@@ -67,20 +96,21 @@ bool cq_tolerates_overrun(struct agent *agent, struct function *function, struct
 		       cq->capacity);
 }
 
+void cq_finish_dead_commit(struct agent *agent, struct function *function, struct cq_context *cq)
+{
+	uint32_t holder = load_relaxed(&cq->lock);
+
+	if (holder && !agent_alive(holder) && cq_trylock(agent, function, cq))
+		shared_unlock(&cq->lock);
+}
+
 void cq_recover(struct agent *agent, struct function *function, struct cq_context *cq)
 {
 	mtr_cursor cursor = 0;
 	uint32_t head;
 
-	if (load_relaxed(&cq->lock) && cq_trylock(agent, function, cq))
-		shared_unlock(&cq->lock);
-	if (!(cq->flags & CQ_HAS_CHANNEL))
-		return;
-	if (load_acquire(&cq->arm) == CQ_FIRING) {
-		push_completion_event(function, cq);
-		eq_signal(function, cq->channel);
-	} else if (cq_peek(function, &cq->ring, &cursor, load_acquire(&cq_record(function, cq)->consumed),
-			   &head)) {
+	cq_finish_dead_commit(agent, function, cq);
+	if (cq->flags & CQ_HAS_CHANNEL &&
+	    cq_peek(function, &cq->ring, &cursor, load_acquire(&cq_record(function, cq)->consumed), &head))
 		cq_fire(function, cq, true);
-	}
 }

@@ -124,8 +124,14 @@ static HOT_INLINE void cq_unlock_and_notify(struct function *function, struct cq
  * it raises the CQ's error, once, and blames. */
 bool cq_tolerates_overrun(struct agent *agent, struct function *function, struct cq_context *cq) COLD;
 
-/* After an agent's death: completes its commit, and raises the event that it may have owed. */
+/* Takes the lock from a holder that has died, if that has it, and lets go. */
+void cq_finish_dead_commit(struct agent *agent, struct function *function, struct cq_context *cq);
+
+/* After an agent's death: completes its commit, and raises the event that it may not have begun to. */
 void cq_recover(struct agent *agent, struct function *function, struct cq_context *cq);
+
+/* The same for the event that it had begun to raise, if its slot's `owed_event` names one. */
+void cq_raise_owed_event(uint64_t owed);
 
 static inline uint32_t data_ring_end(uint32_t position, uint32_t length)
 {

@@ -25,7 +25,15 @@ struct buffer {
 	const struct data_segment *segments; /* a private copy */
 	uint32_t private_space;              /* the one process whose private memory holds them all, or 0 */
 	uint64_t host_start, host_end;       /* bounds them there */
+	bool doubted;
 };
+
+/* The program may have unmapped the buffer, so only system calls are to touch its private memory. */
+static inline void buffer_doubt(struct buffer *buffer)
+{
+	buffer->bytes = NULL;
+	buffer->doubted = true;
+}
 
 static inline struct buffer plain_buffer(void *bytes, uint64_t length)
 {

@@ -72,15 +72,20 @@ void qp_flush_receives(struct agent *agent, struct function *home, struct qp_con
 		qp_raise(NULL, home, qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-void qp_flush_after_error(struct agent *agent, struct function *home, struct qp_context *qp)
+void qp_flush_later(struct function *home, struct qp_context *qp)
 {
-	qp_flush_receives(agent, home, qp);
-	/* Posting a receive takes no fence, so one may be on its way that saw the old state. */
 	flush_again_soon(home, qp);
 	if (load_relaxed(&qp->requester.handed_over)) {
 		store_relaxed(&qp->requester.deadline_ns, 0);
 		handover_notify(home, qp, 0);
 	}
+}
+
+void qp_flush_after_error(struct agent *agent, struct function *home, struct qp_context *qp)
+{
+	qp_flush_receives(agent, home, qp);
+	/* Posting a receive takes no fence, so one may be on its way that saw the old state. */
+	qp_flush_later(home, qp);
 }
 
 void qp_fail(struct agent *agent, struct function *home, struct qp_context *qp, enum ibv_event_type type)

@@ -13,6 +13,9 @@ bool qp_set_error(struct function *home, struct qp_context *qp);
  * enters their function on the remote side. */
 void qp_flush_receives(struct agent *agent, struct function *home, struct qp_context *qp);
 
+/* Has the daemon flush both queues. */
+void qp_flush_later(struct function *home, struct qp_context *qp);
+
 /* What follows qp_set_error() when the program did not ask for it, and so may be posting meanwhile. */
 void qp_flush_after_error(struct agent *agent, struct function *home, struct qp_context *qp);
 

@@ -34,10 +34,10 @@ static enum agent_mode involvement(const struct agent_slot *slot, uint32_t activ
 	enum agent_mode found = AGENT_IDLE;
 
 	for (const struct claim *claim = slot->claims; mode && claim < slot->claims + SIDES; claim++) {
-		if (load_relaxed(&claim->function) != recall->function ||
-		    (recall->qpn != ANY_QP && load_relaxed(&claim->qpn) != recall->qpn))
+		if (load_acquire(&claim->function) != recall->function ||
+		    (recall->qpn != ANY_QP && load_acquire(&claim->qpn) != recall->qpn))
 			continue;
-		if (mode != AGENT_BUSY && load_relaxed(&claim->keys) & recall->keys)
+		if (mode != AGENT_BUSY && load_acquire(&claim->keys) & recall->keys)
 			return mode;
 		if (recall->queues)
 			found = AGENT_BUSY;

@@ -2,6 +2,7 @@
 
 #include "base/lock.h"
 #include "base/sys.h"
+#include "device/qp_error.h"
 #include "device/reason.h"
 
 /* Longer than a poller takes over the largest message. */
@@ -34,10 +35,9 @@ static bool find_waiting(struct function *function, struct cq_context *cq, uint6
 	*n = MAX(*n, load_acquire(consumed));
 	for (uint32_t budget = 2 * MAX_CQES; *n < end && budget; budget--) {
 		message->cqe = cq_peek(function, &cq->ring, &cursor, *n, &message->head);
-		if (message->cqe && message->head & CQE_DATA)
-			return true;
-		if (!message->cqe && load_acquire(consumed) <= *n)
-			break;
+		/* Once a CQE has been consumed, its slot may hold that of a later lap. */
+		if ((!message->cqe || message->head & CQE_DATA) && load_acquire(consumed) <= *n)
+			return message->cqe;
 		++*n;
 	}
 	return false;
@@ -59,7 +59,7 @@ static bool find_queue(struct function *function, struct waiting_message *messag
 }
 
 static enum transfer_result place(struct agent *agent, struct function *function, struct cq_context *cq,
-				  const struct waiting_message *message, uint32_t byte_count)
+				  const struct waiting_message *message, uint32_t byte_count, bool polling)
 {
 	static char gap[GRH_IPV4_GAP];
 	uint32_t length = stored_length(message->head, byte_count);
@@ -70,9 +70,12 @@ static enum transfer_result place(struct agent *agent, struct function *function
 	receive_wqe_read(function, message->wqes, &(mtr_cursor){0}, message->cqe->wqe, byte_count, &segments);
 	if (segments.length < byte_count ||
 	    length > (message->head & CQE_DATA_IN_RING ? DEFERRED_MAX_BYTES : sizeof(message->cqe->payload)))
-		return because(agent, TRANSFER_TARGET_FAULT, "had its WQE or CQE overwritten");
+		return because(agent, TRANSFER_SOURCE_FAULT, "had its WQE or CQE overwritten");
 	if (!buffer_check(agent, &to, receive_key_use(message->pd), segments.list, segments.count))
 		return agent_is_current(agent) ? TRANSFER_TARGET_FAULT : TRANSFER_STALE;
+	/* A program that will not poll a message may have unmapped its buffer, as a card lets it. */
+	if (!polling)
+		buffer_doubt(&to);
 
 	struct buffer zeros = plain_buffer(gap, sizeof(gap));
 	struct buffer from = plain_buffer(waiting_bytes(function, cq, message, length), length);
@@ -83,9 +86,19 @@ static enum transfer_result place(struct agent *agent, struct function *function
 	return transfer_run(agent, &(struct transfer){&to, &from, byte_count - length, 0, length}, &moved);
 }
 
+static void fail_qp(struct function *function, uint32_t qpn)
+{
+	uint32_t index;
+	struct function *home = function_by_number(NUMBER_QP, qpn, &index);
+
+	if (home && (home == function || control_of(home)->is_xrc_domain) &&
+	    qp_set_error(home, qp_at(home, index)))
+		qp_flush_later(home, qp_at(home, index));
+}
+
 /* The agent may lose the lock at any point, so it changes nothing except from the value that it read. */
 static enum drain_result drain_one(struct agent *agent, struct function *function, struct cq_context *cq,
-				   struct waiting_message *message, uint64_t n)
+				   struct waiting_message *message, uint64_t n, bool polling)
 {
 	_Atomic uint32_t *data_consumed = &cq_record(function, cq)->data_consumed;
 	uint32_t released = load_relaxed(data_consumed);
@@ -97,10 +110,12 @@ static enum drain_result drain_one(struct agent *agent, struct function *functio
 	enum transfer_result result = TRANSFER_DONE;
 
 	if (find_queue(function, message, &qpn))
-		result = place(agent, function, cq, message, byte_count);
+		result = place(agent, function, cq, message, byte_count, polling);
 	if (result == TRANSFER_STALE || load_relaxed(&cq->scatter_lock) != agent->id)
 		return DRAIN_STALE;
 	if (result != TRANSFER_DONE) {
+		if (result != TRANSFER_SOURCE_FAULT) /* which a CQE from before a reset gives */
+			fail_qp(function, qpn);
 		agent_blame(agent, "QP %#x receive %s", qpn, agent->cause.text);
 		message->cqe->reason = reason_store(function, agent);
 		atomic_compare_exchange_strong(&message->cqe->head, &message->head,
@@ -113,8 +128,10 @@ static enum drain_result drain_one(struct agent *agent, struct function *functio
 	return DRAINED;
 }
 
-enum drain_result scatter_drain(struct agent *agent, struct function *function, struct cq_context *cq,
-				uint64_t end)
+/* Scatters the messages of the CQEs before `end`. The agent is in the function, on the remote side. A message
+ * that cannot be placed turns its CQE into an error. */
+static enum drain_result drain(struct agent *agent, struct function *function, struct cq_context *cq,
+			       uint64_t end, bool polling)
 {
 	struct waiting_message message;
 	enum drain_result result = DRAINED;
@@ -129,7 +146,7 @@ enum drain_result scatter_drain(struct agent *agent, struct function *function, 
 	end = MIN(end, MAX(n, load_acquire(&cq_record(function, cq)->consumed)) +
 			       MIN(cq->capacity, 2U * MAX_CQES));
 	for (; result == DRAINED && find_waiting(function, cq, &n, end, &message); n++)
-		result = drain_one(agent, function, cq, &message, n);
+		result = drain_one(agent, function, cq, &message, n, polling);
 	if (result == DRAINED && load_relaxed(&cq->scatter_lock) == agent->id)
 		raise_to(&cq->scattered, n);
 	revocable_unlock(&cq->scatter_lock, agent);
@@ -167,7 +184,7 @@ enum drain_result scatter_drain_overlapping(struct agent *agent, struct function
 		 * again. */
 		if (find_waiting(function, cq, &n, UINT64_MAX, &message) ||
 		    n - MAX(from, MIN(n, load_relaxed(&cq_record(function, cq)->consumed))) > 64)
-			result = scatter_drain(agent, function, cq, UINT64_MAX);
+			result = drain(agent, function, cq, UINT64_MAX, false);
 	}
 	return result;
 }
@@ -183,19 +200,29 @@ enum drain_result scatter_make_room(struct agent *agent, struct function *functi
 				return DRAINED;
 	}
 	store_relaxed(&cq->abandoned_at, load_relaxed(&record->consumed) + 1);
-	return scatter_drain(agent, function, cq, UINT64_MAX);
+	return drain(agent, function, cq, UINT64_MAX, false);
 }
 
-void scatter_settle(struct function *function, struct cq_context *cq, uint64_t end)
+static void settle(struct function *function, struct cq_context *cq, uint64_t end, bool polling)
 {
 	struct agent *agent = agent_self();
 	enum drain_result result = DRAIN_STALE;
 
 	for (unsigned rounds = 0; agent && result != DRAINED; backoff(&rounds)) {
 		agent_begin(agent, SIDE_REMOTE, function, 0);
-		result = load_acquire(&cq->slot.live) ? scatter_drain(agent, function, cq, end) : DRAINED;
+		result = load_acquire(&cq->slot.live) ? drain(agent, function, cq, end, polling) : DRAINED;
 		agent_leave(agent);
 	}
+}
+
+void scatter_for_poll(struct function *function, struct cq_context *cq, uint64_t n)
+{
+	settle(function, cq, n + 1, true);
+}
+
+void scatter_settle(struct function *function, struct cq_context *cq, uint64_t end)
+{
+	settle(function, cq, end, false);
 }
 
 void scatter_settle_range(struct function *function, uint64_t start, uint64_t length)

@@ -79,11 +79,6 @@ static HOT_INLINE bool scatter_at_once(struct agent *agent, struct function *fun
 
 enum drain_result { DRAINED, DRAIN_STALE, DRAIN_BUSY };
 
-/* Scatters the messages of the CQEs before `end`, or of all. The agent is in the function, on the remote
- * side. A message that cannot be placed turns its CQE into an error. */
-enum drain_result scatter_drain(struct agent *agent, struct function *function, struct cq_context *cq,
-				uint64_t end);
-
 enum drain_result scatter_drain_overlapping(struct agent *agent, struct function *function, uint64_t start,
 					    uint64_t end);
 
@@ -100,5 +95,6 @@ static inline enum drain_result scatter_drain_before(struct agent *agent, struct
 enum drain_result scatter_make_room(struct agent *agent, struct function *function, struct cq_context *cq);
 
 /* For a thread outside the engine: these drain, however long it takes. */
+void scatter_for_poll(struct function *function, struct cq_context *cq, uint64_t n);
 void scatter_settle(struct function *function, struct cq_context *cq, uint64_t end);
 void scatter_settle_range(struct function *function, uint64_t start, uint64_t length);

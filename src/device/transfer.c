@@ -39,7 +39,11 @@ static HOT_INLINE bool walk_extent(struct agent *agent, struct walk *walk, uint6
 
 	rest.address += walk->offset;
 	rest.length = MIN(rest.length - walk->offset, limit);
-	return segment_translate(agent, buffer->use, rest, extent, &claim_bits);
+	if (!segment_translate(agent, buffer->use, rest, extent, &claim_bits))
+		return false;
+	if (unlikely(buffer->doubted) && extent->kind == EXTENT_PRIVATE)
+		extent->kind = EXTENT_ON_DEMAND;
+	return true;
 }
 
 static bool is_mapped(const struct extent *extent)

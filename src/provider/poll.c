@@ -44,7 +44,7 @@ static HOT_INLINE uint32_t scatter(struct cq *cq, struct waiting_message message
 	if (load_acquire(&cq->shared->scattered) <= cq->consumed) {
 		stop_scattering(cq);
 		store_release(&cq->record->consumed, cq->consumed);
-		scatter_settle(cq->function, cq->shared, cq->consumed + 1);
+		scatter_for_poll(cq->function, cq->shared, cq->consumed);
 	}
 	return load_acquire(&message.cqe->head);
 }
@@ -222,7 +222,11 @@ void cq_purge(struct cq *cq, uint32_t queue, bool xrc, struct srq *srq)
 	uint64_t end = cq->consumed, dropped = 0;
 	bool any = false;
 	uint32_t head;
+	struct agent *agent = agent_self();
 
+	/* A redo reads the newest CQE, so it must come before that is overwritten. */
+	if (agent)
+		cq_finish_dead_commit(agent, cq->function, cq->shared);
 	for (const struct cqe *cqe; (cqe = cq_peek(cq->function, ring, &from, end, &head)); end++)
 		any |= cqe->queue == queue && !(head & CQE_XRC) == !xrc;
 	if (!any)

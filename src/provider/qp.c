@@ -61,7 +61,6 @@ static void blank_receives(struct qp *qp)
 static void empty_queues(struct qp *qp, bool quiet)
 {
 	struct responder *responder = &qp->shared->responder;
-	struct held_wqe held = load_relaxed(&responder->held);
 
 	qp->disturbed |= !quiet;
 	purge(qp, qp->verbs.send_cq, &qp->sq);
@@ -70,6 +69,9 @@ static void empty_queues(struct qp *qp, bool quiet)
 		blank_receives(qp);
 		purge(qp, qp->verbs.recv_cq, &qp->rq);
 	}
+
+	struct held_wqe held = load_relaxed(&responder->held);
+
 	if (quiet && qp->verbs.srq && held.number) {
 		store_relaxed(&responder->held, ((struct held_wqe){0, held.taken_until}));
 		srq_release(to_srq(qp->verbs.srq), held.number - 1);

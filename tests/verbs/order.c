@@ -1,4 +1,6 @@
 /* The order in which bytes land, although a small message may wait for the poll that scatters it. */
+#include <sys/mman.h>
+
 #include "support/test.h"
 
 static const struct {
@@ -155,6 +157,28 @@ TEST_ROWS(a_message_is_in_place_after_a_reset_or_the_end_of_its_qp, lengths)
 	p = with_unpolled_message(*row);
 	destroy_qp(p.a);
 	expect_data(p.a, 0, *row, PATTERN(1));
+}
+
+static void (*const teardowns[])(struct endpoint *ep) = {deregister, destroy_qp};
+
+TEST_ROWS(a_buffer_can_be_unmapped_before_its_mr_and_qp_go, teardowns)
+{
+	struct pair p = with_unpolled_message(200);
+
+	assert_ok(munmap(p.a->buffer, p.a->options.bytes));
+	(*row)(p.a);
+}
+
+TEST(a_message_that_cannot_land_takes_its_qp_to_the_error_state)
+{
+	struct pair p = with_unpolled_message(200);
+
+	post_recv(p.a, .id = 2, .length = 8);
+	assert_ok(mprotect(p.a->buffer, p.a->options.bytes, PROT_NONE));
+	deregister(p.a);
+	expect_recv_status(p.a, 1, IBV_WC_LOC_PROT_ERR);
+	expect_state(p.a, IBV_QPS_ERR);
+	expect_recv_status(p.a, 2, IBV_WC_WR_FLUSH_ERR);
 }
 
 TEST_ROWS(a_message_survives_the_error_state, lengths)

@@ -72,6 +72,51 @@ TEST(everything_works_between_pid_namespaces)
 	expect_transfers_both_ways((struct pair){outside, inside});
 }
 
+static void outlast_a_stopped_writer(struct pair p)
+{
+	uint64_t seed = test_seed();
+
+	for (int round = 0; round < 4; round++) {
+		stream_start(p.b, ENDLESS, IBV_WR_RDMA_WRITE, .length = ROOM);
+		stream_let_run(p.b, &seed);
+		process_stop(p.b->peer.pid);
+		move_to(p.a, IBV_QPS_RESET);
+		process_continue(p.b->peer.pid);
+		stream_finish(p.b);
+		reconnect(p);
+	}
+}
+
+static void outlast_a_writer_of_this_namespace(void *unused)
+{
+	(void)unused;
+	outlast_a_stopped_writer(pair_open(IMPATIENT(.bytes = ROOM)));
+}
+
+TEST(a_stopped_peer_is_recognised_where_proc_belongs_to_another_pid_namespace)
+{
+	use_own_fabric();
+	enter_namespaces(0);
+	open_device();
+	enter_namespaces(CLONE_NEWPID);
+	process_join(process_start(outlast_a_writer_of_this_namespace, NULL));
+}
+
+TEST(a_stopped_peer_is_recognised_across_pid_namespaces_that_share_proc)
+{
+	use_own_fabric();
+	enter_namespaces(0);
+
+	struct endpoint *outside = endpoint_open(IMPATIENT(.bytes = ROOM));
+
+	enter_namespaces(CLONE_NEWPID);
+
+	struct endpoint *inside = endpoint_open_remote(IMPATIENT(.bytes = ROOM));
+
+	connect_both(outside, inside);
+	outlast_a_stopped_writer((struct pair){outside, inside});
+}
+
 static void stop_being_dumpable(struct endpoint *ep, void *data)
 {
 	(void)ep;
