@@ -1,7 +1,7 @@
-/* Direct WQEs: a small send that its poster hands straight to the responder's last step.
+/* Direct WQEs: a small send or write that its poster hands straight to the responder's last step.
  *
  * A path says where a QP's sends land, and under which epoch the direct link found that they may. While that
- * epoch lasts, a send needs only the checks of its own key and of its receive. This code handles success
+ * epoch lasts, a request needs only the checks of its keys and its receive. This code handles success
  * alone: anything else leaves the WQE to the requester. */
 #pragma once
 
@@ -29,12 +29,13 @@ struct send_path {
 bool send_path_find(struct agent *agent, struct function *function, struct qp_context *qp,
 		    const struct send_wqe *wqe, struct send_path *path) COLD;
 
-/* A send with no marks, short enough to wait for a poll. */
+/* A short send or plain write, with no marks. */
 static inline bool is_direct_candidate(const struct send_wqe *wqe)
 {
 	uint32_t flags = WQE_FENCE | WQE_SIGNALED | WQE_SOLICITED | WQE_INLINE | OWNER_BIT;
+	uint32_t opcode = wqe->head & ~flags;
 
-	return (wqe->head & ~flags) - OP_SEND <= OP_SEND_IMM - OP_SEND && wqe->length <= DEFERRED_MAX_BYTES;
+	return opcode <= OP_SEND_IMM && opcode != OP_WRITE_IMM && wqe->length <= DEFERRED_MAX_BYTES;
 }
 
 static HOT_INLINE bool same_datagram(const struct send_wqe *a, const struct send_wqe *b)
@@ -151,11 +152,57 @@ static HOT_INLINE bool deliver_directly(struct agent *agent, struct send_path *p
 	return true;
 }
 
+/* Begins a turn at both ends of the path. False if that no longer holds. */
+static HOT_INLINE bool enter_path(struct agent *agent, struct function *function, const struct qp_context *qp,
+				  struct send_path *path, bool maybe_xrc)
+{
+	const struct target *target = &path->target;
+
+	agent_begin(agent, SIDE_LOCAL, function, qp->qpn);
+	agent_enter(agent, SIDE_REMOTE, target->function, path->claimed);
+	if (likely(agent->visits[SIDE_REMOTE].epoch == path->epoch &&
+		   (!maybe_xrc || load_acquire(&control_of(target->home)->epoch) == path->home_epoch) &&
+		   load_acquire(&qp->state) == IBV_QPS_RTS && function_is_alive(target->function)))
+		return true;
+	path->space = 0;
+	return false;
+}
+
+static HOT_INLINE uint32_t psn_after(const struct qp_context *qp, const struct send_wqe *wqe)
+{
+	return (uint32_t)low_bits(qp->requester.psn + packet_count(wqe->length, qp->mtu_shift), PSN_BITS);
+}
+
+/* Only to memory that both sides map: beside a system call, the general path costs nothing. */
+static HOT_INLINE bool write_directly(struct agent *agent, struct function *function, struct qp_context *qp,
+				      struct send_path *path, const struct send_wqe *wqe)
+{
+	struct qp_context *peer = path->target.qp;
+	struct key_use use = {SIDE_REMOTE, path->target.pd, peer->qpn, AS_RKEY | IBV_ACCESS_REMOTE_WRITE};
+	struct data_segment range = {wqe->length, wqe->remote.rkey, wqe->remote.address};
+	uint64_t claim_bits = 0;
+	struct extent to;
+
+	if (!wqe->length || !enter_path(agent, function, qp, path, true) ||
+	    !segment_translate(agent, use, range, &to, &claim_bits) || to.kind != EXTENT_SHARED ||
+	    !to.bytes || to.length != wqe->length ||
+	    !(peer->attr.qp_access_flags & IBV_ACCESS_REMOTE_WRITE) ||
+	    load_relaxed(&peer->responder.psn) != qp->requester.psn)
+		return false;
+
+	const char *from = direct_payload(agent, function, qp, wqe);
+
+	store_relaxed(&agent->slot->claims[SIDE_REMOTE].keys, claim_bits);
+	if (!from || !transfer_mapped(agent, to.bytes, from, wqe->length))
+		return false;
+	store_relaxed(&peer->responder.psn, psn_after(qp, wqe));
+	return true;
+}
+
 static HOT_INLINE bool send_directly(struct agent *agent, struct function *function, struct qp_context *qp,
 				     struct send_path *path, const struct send_wqe *wqe, bool datagram,
 				     bool shared_queue)
 {
-	struct requester *requester = &qp->requester;
 	struct target target = path->target;
 
 	/* With many QPs these miss every cache; this way they do so together. */
@@ -165,17 +212,9 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 		target.srq = NULL;
 		target.home = target.function;
 	}
-	agent_begin(agent, SIDE_LOCAL, function, qp->qpn);
-	agent_enter(agent, SIDE_REMOTE, target.function, path->claimed);
-	if (unlikely(agent->visits[SIDE_REMOTE].epoch != path->epoch ||
-		     (shared_queue && load_acquire(&control_of(target.home)->epoch) != path->home_epoch) ||
-		     load_acquire(&qp->state) != IBV_QPS_RTS || !function_is_alive(target.function))) {
-		path->space = 0;
+	if (unlikely(!enter_path(agent, function, qp, path, shared_queue)))
 		return false;
-	}
 
-	uint32_t next_psn =
-		(uint32_t)low_bits(requester->psn + packet_count(wqe->length, qp->mtu_shift), PSN_BITS);
 	struct request request = {
 		.opcode = (uint8_t)wqe->head,
 		.solicited = wqe->head & WQE_SOLICITED,
@@ -183,18 +222,13 @@ static HOT_INLINE bool send_directly(struct agent *agent, struct function *funct
 		.length = wqe->length + (datagram ? GRH_BYTES : 0),
 		.immediate = wqe->immediate,
 		.source = datagram ? datagram_source(path->grh, qp->qpn) : qp->qpn,
-		.next_psn = datagram ? 0 : next_psn,
+		.next_psn = datagram ? 0 : psn_after(qp, wqe),
 		.grh = datagram ? path->grh : NULL,
 		.payload = plain_buffer(direct_payload(agent, function, qp, wqe), wqe->length),
 	};
 
-	if (unlikely(!request.payload.bytes ||
-		     !deliver_directly(agent, path, &target, &request, datagram ? NULL : &requester->psn)))
-		return false;
-	requester->psn = next_psn;
-	agent_count(agent, COUNT_REQUESTS, 1);
-	agent_count(agent, COUNT_BYTES, wqe->length);
-	return true;
+	return likely(request.payload.bytes) &&
+	       deliver_directly(agent, path, &target, &request, datagram ? NULL : &qp->requester.psn);
 }
 
 /* Carries out a candidate that is WQE `done` of a QP not handed over, if the path allows. Its poster built
@@ -211,16 +245,23 @@ static HOT_INLINE bool direct_wqe(struct agent *agent, struct function *function
 	if (unlikely(!known && !send_path_find(agent, function, qp, wqe, path)) ||
 	    wqe->length > path->max_bytes)
 		return false;
-	if (qp->type == IBV_QPT_UD)
+	if ((uint8_t)wqe->head == OP_WRITE)
+		sent = write_directly(agent, function, qp, path, wqe);
+	else if (qp->type == IBV_QPT_UD)
 		sent = send_directly(agent, function, qp, path, wqe, true, true);
 	else if (path->target.srq)
 		sent = send_directly(agent, function, qp, path, wqe, false, true);
 	else
 		sent = send_directly(agent, function, qp, path, wqe, false, false);
-	if (sent && !(wqe->head & WQE_SIGNALED) && !qp->signal_all)
-		qp->requester.done++;
-	else if (sent)
-		sent = send_complete(agent, function, qp, wqe, IBV_WC_SUCCESS, 0);
+	if (likely(sent)) {
+		qp->requester.psn = psn_after(qp, wqe);
+		agent_count(agent, COUNT_REQUESTS, 1);
+		agent_count(agent, COUNT_BYTES, wqe->length);
+		if (wqe->head & WQE_SIGNALED || qp->signal_all)
+			sent = send_complete(agent, function, qp, wqe, IBV_WC_SUCCESS, 0);
+		else
+			qp->requester.done++;
+	}
 	agent_leave(agent);
 	return sent;
 }

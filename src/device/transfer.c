@@ -51,7 +51,7 @@ static bool is_mapped(const struct extent *extent)
 	return extent->bytes && extent->kind != EXTENT_ON_DEMAND;
 }
 
-static long move_mapped(struct agent *agent, char *to, const char *from, size_t length)
+bool transfer_mapped(struct agent *agent, char *to, const char *from, size_t length)
 {
 	/* A word is stored whole, so that atomic writes are. */
 	size_t tail = ((uintptr_t)to + length) % sizeof(uint64_t) || length < sizeof(uint64_t)
@@ -62,7 +62,7 @@ static long move_mapped(struct agent *agent, char *to, const char *from, size_t 
 	agent_set_mode(agent, AGENT_MEMCPY);
 	fence_publish();
 	if (!agent_is_current(agent))
-		return FOREIGN_STALE;
+		return false;
 	length -= tail;
 	if (tail == 1)
 		last = (uint8_t)from[length];
@@ -75,7 +75,12 @@ static long move_mapped(struct agent *agent, char *to, const char *from, size_t 
 	else
 		__atomic_store_n((uint64_t *)(void *)(to + length), last, __ATOMIC_RELEASE);
 	agent_set_mode(agent, AGENT_BUSY);
-	return (long)(length + tail);
+	return true;
+}
+
+static long move_mapped(struct agent *agent, char *to, const char *from, size_t length)
+{
+	return transfer_mapped(agent, to, from, length) ? (long)length : FOREIGN_STALE;
 }
 
 /* Moves as much of `far` as the near side has at hand, in one call. `first` is at the near position. */

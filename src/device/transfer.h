@@ -27,6 +27,9 @@ enum transfer_result transfer_run(struct agent *agent, const struct transfer *tr
 enum transfer_result transfer_all(struct agent *agent, const struct buffer *to, const struct buffer *from,
 				  uint32_t length);
 
+/* One step of that, between bytes that this process has and the agent has claimed. False if it is stale. */
+bool transfer_mapped(struct agent *agent, char *to, const char *from, size_t length);
+
 /* memcpy() without the call, for the lengths at which the call would cost the most. */
 static HOT_INLINE void copy_bytes(void *restrict to, const void *restrict from, size_t length)
 {
