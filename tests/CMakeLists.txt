@@ -2,6 +2,7 @@
 #   unit/*.c       cmocka, linked with the internal library
 #   verbs/*.c      cmocka, linked with support/*.c and the system's libibverbs; runs under `verbena run`
 #   programs/*.sh  runs real programs; exit status 77 means skipped
+#   models/*.pml   Promela, checked by spin: see models/check.sh
 #   fixtures/*.c   a program for other tests to run, built as $VERBENA_FIXTURES/NAME; lib*.c becomes lib*.so
 #   fuzz/*.c       a libFuzzer target
 # Every test has a fabric of its own, and finds the command line in $VERBENA_BIN.
@@ -104,4 +105,10 @@ foreach(file IN LISTS program_tests)
 	register_test(programs ${name} bash ${file})
 	# A server and a client, both spinning, which a loaded machine slows many times over.
 	set_tests_properties(programs/${name} PROPERTIES PROCESSORS 2 TIMEOUT 600)
+endforeach()
+
+file(GLOB models CONFIGURE_DEPENDS models/*.pml)
+foreach(file IN LISTS models)
+	get_filename_component(name ${file} NAME_WE)
+	register_test(models ${name} bash ${CMAKE_CURRENT_SOURCE_DIR}/models/check.sh ${file})
 endforeach()
