@@ -305,6 +305,17 @@ TEST_ROWS(a_responder_without_read_depth_takes_no_read_or_atomic, read_like)
 	expect_reason("max_dest_rd_atomic");
 }
 
+TEST_ROWS(a_requester_without_read_depth_issues_no_read_or_atomic, read_like)
+{
+	struct pair p = pair_open_with(OPTIONS(.rd_atomic = 0), OPTIONS());
+
+	expect_working(p.a, p.b);
+	post(p.a, *row, .id = 1, .length = 8);
+	expect_send_status(p.a, 1, IBV_WC_LOC_QP_OP_ERR);
+	expect_reason("max_rd_atomic");
+	expect_state(p.b, IBV_QPS_RTS);
+}
+
 static const struct {
 	enum ibv_wr_opcode opcode;
 	enum ibv_mtu requester, responder;
