@@ -17,12 +17,12 @@ void wqe_enqueue(struct qp *qp, const struct send_wqe *wqe, uint64_t wr_id)
 	*wr_id_slot(&qp->sq, qp->sq.head++) = wr_id;
 }
 
-/* Whether this thread alone runs the SQ, and WQE n is next. */
+/* Whether this thread alone runs the SQ, and WQE n is next. Any packet may run one that is on the wire. */
 static bool is_next(const struct qp *qp, uint32_t n)
 {
 	const struct requester *requester = &qp->shared->requester;
 
-	return !load_acquire(&requester->handed_over) && requester->done == n;
+	return !load_acquire(&requester->handed_over) && !qp->shared->on_wire && requester->done == n;
 }
 
 static __attribute__((noinline)) bool send_direct_wqe(struct agent *agent, struct qp *qp,
