@@ -11,7 +11,8 @@ static _Atomic uint64_t *eq_slot(struct function *function, const struct eq_cont
 {
 	mtr_cursor cursor = 0;
 
-	return mtr_entry(function, &eq->ring, &cursor, n);
+	return as_pointer(
+		align_down((uintptr_t)mtr_entry(function, &eq->ring, &cursor, n), sizeof(union eqe)));
 }
 
 static uint16_t lap_of(const struct eq_context *eq, uint64_t n)

@@ -63,7 +63,7 @@ void ring_window_slide(struct function *function, const struct ring *shared, str
 	struct ring ring = *shared;
 	mtr_cursor cursor = 0;
 
-	ring.stride_shift = MIN(ring.stride_shift, log2_up(RING_ENTRY_MAX_BYTES));
+	ring.stride_shift = MIN(MAX(ring.stride_shift, RING_MIN_STRIDE_SHIFT), log2_up(RING_ENTRY_MAX_BYTES));
 	window->count = (uint16_t)bit(MIN(ring.depth_shift, HEAP_PAGE_SHIFT - ring.stride_shift));
 	window->first = (uint32_t)align_down(n, window->count);
 	window->stride_shift = ring.stride_shift;

@@ -36,7 +36,8 @@ uint64_t mtr_run(struct function *function, const struct mtr_region *region, uin
 
 mtr_cursor mtr_seek(struct function *function, const struct mtr_region *region, uint64_t page);
 
-enum { RING_ENTRY_MAX_BYTES = 1024 };
+/* Both hold in a scribbled ring too: a misaligned atomic is fatal on aarch64. */
+enum { RING_MIN_STRIDE_SHIFT = SRQ_INDEX_SHIFT, RING_ENTRY_MAX_BYTES = 1024 };
 
 /* Entry n of a ring, where n runs freely. The cursor holds 1 + a page's number above its address in units
  * of heap pages, so the tables are walked once a page. */
@@ -50,7 +51,9 @@ static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *
 
 	if (unlikely(at >> 32 != page + 1))
 		__atomic_store_n(cursor, at = mtr_seek(function, &ring->map, page), __ATOMIC_RELAXED);
-	return function_at(function, (low_bits(at, 32) << HEAP_PAGE_SHIFT) + low_bits(offset, page_shift),
+	return function_at(function,
+			   (low_bits(at, 32) << HEAP_PAGE_SHIFT) +
+				   align_down(low_bits(offset, page_shift), bit(RING_MIN_STRIDE_SHIFT)),
 			   bit(HEAP_PAGE_SHIFT));
 }
 
