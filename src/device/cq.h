@@ -70,6 +70,14 @@ static HOT_INLINE struct cqe *cq_reserve(struct function *function, struct cq_co
 						 : NULL;
 }
 
+/* A reset does not wait for a stopped agent, so the QP may serve another peer by now. `resets` is the QP's
+ * count from before the agent last found its turn current. */
+static HOT_INLINE void expect_psn(struct qp_context *qp, uint32_t resets, uint32_t psn)
+{
+	if (likely(load_relaxed(&qp->resets) == resets))
+		store_relaxed(&qp->responder.psn, psn);
+}
+
 static HOT_INLINE void retire_wqe(struct qp_context *qp, bool receive, uint32_t wqe, uint32_t psn)
 {
 	struct responder *responder = &qp->responder;
@@ -83,8 +91,7 @@ static HOT_INLINE void retire_wqe(struct qp_context *qp, bool receive, uint32_t 
 			      ((struct held_wqe){0, load_relaxed(&responder->held).taken_until}));
 	else
 		responder->receive.consumed = wqe + 1;
-	if (likely(responder->resets_seen == load_relaxed(&qp->resets)))
-		store_relaxed(&responder->psn, psn);
+	expect_psn(qp, responder->resets_seen, psn);
 }
 
 void cq_stamp(struct cqe *cqe);

@@ -191,11 +191,12 @@ static HOT_INLINE bool write_directly(struct agent *agent, struct function *func
 		return false;
 
 	const char *from = direct_payload(agent, function, qp, wqe);
+	uint32_t resets = load_acquire(&peer->resets);
 
 	store_relaxed(&agent->slot->claims[SIDE_REMOTE].keys, claim_bits);
 	if (!from || !transfer_mapped(agent, to.bytes, from, wqe->length))
 		return false;
-	store_relaxed(&peer->responder.psn, psn_after(qp, wqe));
+	expect_psn(peer, resets, psn_after(qp, wqe));
 	return true;
 }
 

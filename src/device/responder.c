@@ -197,10 +197,8 @@ static enum verdict respond_one_sided(struct agent *agent, const struct target *
 		verdict = access_memory(agent, target, request, &memory);
 	if (unlikely(verdict == VERDICT_INVALID_REQUEST || verdict == VERDICT_ACCESS_ERROR))
 		return refuse_at(agent, target, request, verdict);
-	/* A reset does not wait for a stopped agent, so the QP may serve another peer by now. */
-	if (!verdict && (request->opcode != OP_WRITE_IMM || !request->is_last) &&
-	    likely(load_relaxed(&target->qp->resets) == resets))
-		store_relaxed(&target->qp->responder.psn, request->next_psn);
+	if (!verdict && (request->opcode != OP_WRITE_IMM || !request->is_last))
+		expect_psn(target->qp, resets, request->next_psn);
 	return verdict;
 }
 
