@@ -110,11 +110,11 @@ struct ibv_qp *watch_qp(struct ibv_qp *qp, struct ibv_qp_cap asked)
 	return qp;
 }
 
-/* A card would long have done what chaos holds back, and the QP's end is the last chance to see a buffer
- * that was unmapped under it. */
+/* A card would long have done what chaos holds back, and some checks have their last chance. */
 static void before_stopping(struct watched_qp *watched)
 {
 	chaos_drain(watched);
+	room_check_at_end(&watched->sq);
 	flights_inspect(&watched->sq);
 	flights_inspect(&watched->rq);
 }

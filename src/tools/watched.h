@@ -27,6 +27,8 @@ struct watched_queue {
 	uint32_t unsignalled_run;                /* posted since the last of those */
 	bool is_selective;                       /* it has had an unsignalled request */
 
+	uint64_t requests; /* since the last reset */
+	const void *last_site;
 	struct watched_cq *cq; /* NULL for an SRQ */
 	uint32_t share;
 	struct watched_queue *srq; /* that takes the place of this RQ */

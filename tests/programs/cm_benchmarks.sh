@@ -5,7 +5,7 @@ require ib_{send,write,read,atomic}_bw ib_send_lat qperf fio
 
 perftest_cm() {
 	local common=("$@" -R --CPU-freq --iters 200 -p "$port")
-	cm_duo "${common[@]}" -- "${common[@]}" 127.0.0.1 && has client.log '^ *[0-9]+ +[248]00 +[0-9.]+ +[0-9.]+ '
+	cm_duo "${common[@]}" -- "${common[@]}" 127.0.0.1 && has client.log '^ *[0-9]+ +[248]00 +[0-9.]+ +[0-9.]+\s'
 }
 
 qperf_cm() {

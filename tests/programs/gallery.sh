@@ -60,7 +60,7 @@ check found missing_fence "the write with wr_id 2 .* lacks IBV_SEND_FENCE.* $(si
 check found early_deregistration "deregistered while the write .* outstanding.* $(site early_deregistration)"
 check found unmapped_buffer "unmapped while the receive with wr_id 1 .* outstanding.* $(site unmapped_buffer)"
 check found overlapping_receives "posted receives overlap.* $(site overlapping_receives)"
-check found small_cq 'smaller than its queues can fill: it has 16 entries.* 32 completions.* open_end_with \(rig\.c:'
+check found small_cq 'smaller than its queues can fill: it has 16 entries.* open_end_with \(rig\.c:'
 check found never_signalled "can never drain.* $(site never_signalled)"
 check found leaked_mr "MR .* was leaked, and 2 more like it.* $(site leaked_mr)"
 

@@ -119,17 +119,27 @@ TEST(a_send_buffer_that_was_unmapped_is_reported_and_not_touched)
 
 TEST(a_cq_is_too_small_for_the_queues_that_are_in_use)
 {
-	struct pair p = checked_pair(OPTIONS(.send_wr = 16, .recv_wr = 16, .cqe = 32));
+	struct pair p = checked_pair(OPTIONS(.send_wr = 16, .recv_wr = 16, .cqe = 32, .sig_all = true));
 	struct pair second = pair_sibling(p), third = pair_sibling(p);
 
 	post(p.a, IBV_WR_RDMA_WRITE, .length = 8);
 	post(second.a, IBV_WR_RDMA_WRITE, .length = 8);
 	destroy_qp(second.a);
 	post(third.a, IBV_WR_RDMA_WRITE, .length = 8);
-	post(pair_sibling(p).a, IBV_WR_RDMA_WRITE, .length = 8, .unsignaled = true);
 	expect_silence();
 	post(pair_sibling(p).a, IBV_WR_RDMA_WRITE, .length = 8);
 	expect_reason("32 entries", "48 completions", "[small-cq]");
+}
+
+TEST(selective_signalling_needs_room_only_for_the_signalled_requests)
+{
+	struct pair p = checked_pair(OPTIONS(.send_wr = 64, .recv_wr = 1, .cqe = 4));
+
+	for (int i = 0; i < 32; i++)
+		post(p.a, IBV_WR_RDMA_WRITE, .unsignaled = i % 8);
+	expect_silence();
+	post(p.a, IBV_WR_RDMA_WRITE, .id = 1);
+	expect_reason("4 entries", "5 completions");
 }
 
 TEST(one_queue_that_outgrows_its_cq_shows_before_it_is_used)
@@ -137,7 +147,7 @@ TEST(one_queue_that_outgrows_its_cq_shows_before_it_is_used)
 	struct endpoint *ep;
 
 	setenv("VERBENA_CHECK", "on", 1);
-	ep = endpoint_open(OPTIONS(.send_wr = 17, .recv_wr = 16, .cqe = 16));
+	ep = endpoint_open(OPTIONS(.send_wr = 17, .recv_wr = 16, .cqe = 16, .sig_all = true));
 	connect_to(ep, ep->self);
 	expect_reason("16 entries", "takes 17 sends");
 }
