@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # Between two network namespaces on a veth pair, against the kernel's own UDP and TCP.
 
+figure udp_latency us own limits udp_latency
 for mtu in 9000 1500; do
 	figure "iperf3_$mtu"         MiB/s tcp_between_hosts "$mtu"
 	figure "wire_send_lat_$mtu"  us    between_hosts "$mtu" 0  latency   ib_send_lat -s 8 -n 100000

@@ -33,9 +33,10 @@ static uint64_t serve_word(unsigned word, uint64_t now)
 	return earliest;
 }
 
-uint64_t engine_turn(uint64_t wakes_at_ns)
+uint64_t engine_turn(uint64_t next_turn_ns)
 {
 	uint64_t now = now_ns();
+	uint64_t wakes_at_ns = NEVER;
 
 	store_relaxed(&directory->daemon_wakes_at_ns, 0);
 	for (unsigned word = 0; word < WORK_WORDS; word++) {
@@ -43,6 +44,8 @@ uint64_t engine_turn(uint64_t wakes_at_ns)
 
 		wakes_at_ns = MIN(wakes_at_ns, earliest);
 	}
+	if (next_turn_ns != NEVER)
+		return next_turn_ns;
 	/* A program sets its bit, fences and reads this time: one of us sees the other's store. */
 	store_relaxed(&directory->daemon_wakes_at_ns, wakes_at_ns);
 	fence_publish();

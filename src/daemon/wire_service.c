@@ -16,7 +16,7 @@ enum {
 	BURSTS_PER_TURN = 64,
 	POLLING_WITHIN_NS = 50 * NS_PER_US,
 	FIRST_LOOK_NS = 100 * NS_PER_US,
-	LAST_LOOK_NS = NS_PER_MS,
+	LAST_LOOK_NS = 2 * NS_PER_MS,
 	MAX_RELUCTANCE_NS = 64 * NS_PER_MS,
 	/* These two are times without a poll, after which the receiver may be stopped, and is taken to be. */
 	SUSPECT_NS = 2 * NS_PER_MS,

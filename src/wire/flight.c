@@ -9,7 +9,7 @@ enum {
 	MIN_WINDOW = 4,
 	MAX_WINDOW = 1024,
 	FIRST_WINDOW = 32,
-	WINDOW_STEP = 4,
+	WINDOW_STEP = 8,
 	MAX_WINDOW_BYTES = 1 << 20,
 	/* A packet that never gets through must not be sent again as fast as its followers draw NAKs. */
 	MAX_REWINDS = 4,

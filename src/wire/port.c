@@ -28,6 +28,10 @@ static int send_with_envelope(int fd, const struct burst *burst)
 int port_send(const struct burst *burst)
 {
 	enum outlet outlet = burst->envelope.due_ns ? OUTLET_DAEMON : burst->envelope.outlet;
+
+	if (load_relaxed(&directory->port_down))
+		return ENETDOWN;
+
 	struct borrowed_descriptor socket = borrow(outlet);
 
 	if (socket.fd < 0)
@@ -48,6 +52,8 @@ const char *port_strerror(int error)
 		return "the path MTU is too large for the network; take it from the port's active_mtu";
 	if (error == EAFNOSUPPORT)
 		return "one GID is IPv4 and the other IPv6";
+	if (error == ENETDOWN)
+		return "the port is down";
 	if (error == EINVAL)
 		return "the source GID does not suit the interface of --netdev";
 	return strerror(error);

@@ -75,6 +75,14 @@ static uint32_t in_flight(const struct push *push)
 	return push->cursor.psn - push->qp->wire.requester.acknowledged;
 }
 
+/* A system call costs as much as several packets, so a long message waits until it can fill one. */
+static bool is_worth_a_call(const struct push *push, uint32_t psns_left)
+{
+	uint32_t room = push->window - MIN(in_flight(push), push->window);
+
+	return room >= MIN(MIN(psns_left, push->window / 2), shift_down(BURST_MAX_BYTES, push->qp->mtu_shift));
+}
+
 static bool may_send(const struct push *push, const struct send_work *work, uint32_t psns)
 {
 	const struct send_cursor *cursor = &push->cursor;
@@ -114,6 +122,8 @@ static enum verdict push_wqe(struct push *push, const struct send_work *work)
 	struct outgoing_message message = {.agent = push->agent, .qp = qp, .work = work};
 	uint32_t count = psn_count(&work->wqe, qp->mtu_shift);
 
+	if (!is_worth_a_call(push, count - (cursor->psn - cursor->wqe_psn)))
+		return VERDICT_BUSY;
 	for (uint32_t index; (index = cursor->psn - cursor->wqe_psn) < count;) {
 		struct packet packet = message_packet(&message, index);
 		uint32_t psns = packet.kind == OP_READ ? limit_read(qp, &packet, index) : 1;
