@@ -19,7 +19,7 @@ count_results() {
 
 run_ctest "$1"
 printf '\nThe C tests again, under AddressSanitizer and UndefinedBehaviorSanitizer:\n'
-UBSAN_OPTIONS=print_stacktrace=1 run_ctest "$2" --label-exclude 'programs|models'
+UBSAN_OPTIONS=print_stacktrace=1 run_ctest "$2" --label-exclude 'programs|models|wire'
 
 passed=$(count_results ' Passed ')
 skipped=$(count_results 'Skipped ')

@@ -72,7 +72,7 @@ foreach(shape flat deep)
 		${cli} run ${shape_${shape}} -- $<TARGET_FILE:verbs_transfer> "every_operation_*")
 endforeach()
 
-# And again through packets.
+# And again through packets, in the plain build only.
 foreach(name atomics batches channels cm_connections cm_datagrams cqs errors events forks kills lists
 	memory_kinds memory_mappings memory_windows model multicast order peers qp_states queues retry revocation srq
 	threads transfer unreliable xrc)

@@ -55,9 +55,9 @@ struct control_page {
 	/* Advances when anything that an agent may have checked stops being true: a key, a QP's state or
 	 * attributes. It starts at the function's id << 32, so no two functions share a value. */
 	OWN_LINE _Atomic uint64_t epoch;
+	uint64_t key_salt;
 	_Atomic uint32_t id;     /* 0 once the function is gone */
 	_Atomic uint32_t opener; /* the space whose life proves the function's; 0 if only the daemon knows */
-	uint32_t key_salt;
 	uint32_t is_xrc_domain;
 	struct hull scatter_hull; /* of all its CQs */
 
@@ -104,7 +104,16 @@ struct function_tables {
 #define HEAP_START (UINT64_C(768) << 20)
 _Static_assert(sizeof(struct function_tables) <= HEAP_START, "the tables end before the heap");
 
+/* Its own inverse. With it one key does not give away its neighbours', which still differ in their low bits
+ * and so share no entry of a cache. */
+static inline uint64_t key_scramble(const struct control_page *control, uint64_t value)
+{
+	enum { PLAIN_BITS = 7 };
+
+	return value ^ mix_bits(control->key_salt + low_bits(value, PLAIN_BITS)) << PLAIN_BITS;
+}
+
 static inline uint32_t key_index(const struct control_page *control, uint32_t key)
 {
-	return ((key >> KEY_INDEX_SHIFT) ^ control->key_salt) % MAX_KEYS;
+	return (key_scramble(control, key >> KEY_INDEX_SHIFT) ^ control->key_salt) % MAX_KEYS;
 }

@@ -120,6 +120,7 @@ struct wire_port {
 
 	OWN_LINE _Atomic uint32_t receiver; /* the agent that is taking packets in */
 	_Atomic uint64_t polled_at_ns;
+	_Atomic uint32_t bursts_polled; /* by programs */
 	OWN_LINE atomic_bool loop_has_packets;
 	OWN_LINE _Atomic uint64_t ack_ticket; /* a count << 32 | the QP that owes `ack`, or 0 */
 	struct owed_ack ack;

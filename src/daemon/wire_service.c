@@ -1,6 +1,6 @@
 /* Waking for a packet costs more than the packet does. So while programs poll, the daemon leaves the sockets
- * to them and only looks in by the clock. A program that stops polling without arming a CQ makes packets wait
- * for that; where this keeps happening, the daemon is ever slower to leave again. */
+ * to them, and only looks in by the clock. If they stop at once, packets have waited for nothing; each time
+ * that happens, the daemon is slower to leave again. */
 #include "daemon/wire_service.h"
 
 #include "base/sys.h"
@@ -14,6 +14,7 @@
 
 enum {
 	BURSTS_PER_TURN = 64,
+	BURSTS_THAT_PAY = 8,
 	POLLING_WITHIN_NS = 50 * NS_PER_US,
 	FIRST_LOOK_NS = 100 * NS_PER_US,
 	LAST_LOOK_NS = 2 * NS_PER_MS,
@@ -28,6 +29,8 @@ static struct watch watches[OUTLETS];
 static bool aside;
 static uint64_t look_at_ns, look_every_ns;
 static uint64_t reluctance_ns, stay_until_ns;
+static uint32_t bursts_before; /* the daemon stood aside */
+static uint64_t blocked_since_ns;
 
 static void watch_sockets(bool watching)
 {
@@ -46,9 +49,13 @@ static uint64_t time_since_poll(uint64_t now)
 	return now - MIN(load_relaxed(&wire_port()->polled_at_ns), now);
 }
 
+static bool programs_poll(uint64_t now)
+{
+	return time_since_poll(now) < POLLING_WITHIN_NS;
+}
+
 static bool become_receiver(const struct agent *agent)
 {
-	static uint64_t blocked_since_ns;
 	uint32_t holder = load_relaxed(&wire_port()->receiver);
 	uint64_t now = now_ns();
 
@@ -65,7 +72,7 @@ static bool become_receiver(const struct agent *agent)
 }
 
 /* False if a program is the receiver. */
-static bool receive(bool *found)
+static bool receive(void)
 {
 	struct agent *agent = agent_self();
 
@@ -73,54 +80,53 @@ static bool receive(bool *found)
 		return false;
 	store_relaxed(&wire_port()->loop_has_packets, true); /* a sender may have died before it said so */
 	for (int i = 0; i < BURSTS_PER_TURN && receiver_step(agent, NULL, watches[OUTLET_NETWORK].ready); i++)
-		*found = true;
+		continue;
 	receiver_release(agent);
 	return true;
+}
+
+static void settle_ack(void)
+{
+	if (agent_self())
+		owed_ack_settle(agent_self());
 }
 
 static void packets_came(struct watch *watch, uint32_t events)
 {
 	uint64_t now = now_ns();
-	bool polling = now >= stay_until_ns && time_since_poll(now) < POLLING_WITHIN_NS;
-	bool found = false;
+	bool leaves = now >= stay_until_ns && programs_poll(now);
 
 	(void)watch;
 	(void)events;
-	if (aside || (receive(&found) && !polling))
+	if (aside || (receive() && !leaves))
 		return;
+	bursts_before = load_relaxed(&wire_port()->bursts_polled);
 	look_every_ns = FIRST_LOOK_NS;
-	look_at_ns = now + look_every_ns;
+	look_at_ns = now_ns() + look_every_ns;
 	watch_sockets(false);
 }
 
-static void take_sockets_back(uint64_t now, bool abandoned)
+static void take_sockets_back(uint64_t now)
 {
-	if (abandoned && look_every_ns < LAST_LOOK_NS)
-		reluctance_ns = MIN(2 * reluctance_ns + FIRST_LOOK_NS, MAX_RELUCTANCE_NS);
+	bool paid = load_relaxed(&wire_port()->bursts_polled) - bursts_before >= BURSTS_THAT_PAY;
+
+	reluctance_ns = paid ? 0 : MIN(2 * reluctance_ns + FIRST_LOOK_NS, MAX_RELUCTANCE_NS);
 	stay_until_ns = now + reluctance_ns;
 	watch_sockets(true);
-	if (agent_self())
-		owed_ack_settle(agent_self());
+	settle_ack();
 }
 
 static void look_in(uint64_t now)
 {
-	bool polling = time_since_poll(now) < POLLING_WITHIN_NS;
-	bool found = false;
-
-	if (!polling && receive(&found)) {
-		take_sockets_back(now, found);
+	if (programs_poll(now)) {
+		blocked_since_ns = 0;
+		settle_ack();
+	} else if (receive()) {
+		take_sockets_back(now);
 		return;
 	}
 	look_every_ns = MIN(2 * look_every_ns, LAST_LOOK_NS);
 	look_at_ns = now + look_every_ns;
-	if (look_every_ns == LAST_LOOK_NS)
-		reluctance_ns /= 2;
-	if (polling && agent_self()) {
-		owed_ack_settle(agent_self());
-		if (!agent_alive(load_relaxed(&wire_port()->receiver)))
-			receive(&found);
-	}
 }
 
 uint64_t wire_service_turn(void)
@@ -131,7 +137,7 @@ uint64_t wire_service_turn(void)
 	uint64_t now = now_ns();
 
 	if (!load_relaxed(&wire_port()->left_to_pollers))
-		take_sockets_back(now, false);
+		take_sockets_back(now);
 	else if (now >= look_at_ns)
 		look_in(now);
 	return aside ? look_at_ns : NEVER;

@@ -26,6 +26,7 @@ struct request {
 	uint32_t next_psn; /* that the responder expects once this piece is done */
 	uint32_t xrc_srqn;
 	uint32_t rkey;
+	bool is_duplicate; /* a read that may have been answered long ago: refusing it leaves the QP alone */
 	uint64_t address;
 	uint64_t swap_or_add, compare;
 	uint64_t original;     /* out: what an atomic found */

@@ -38,7 +38,7 @@ static enum verdict refuse_at(struct agent *agent, const struct target *target, 
 
 	if (!agent_is_current(agent))
 		return VERDICT_STALE;
-	if (!is_reliable(qp->type))
+	if (!is_reliable(qp->type) || request->is_duplicate)
 		return verdict;
 	blame_request(agent, (uint32_t)low_bits(request->source, NUMBER_BITS), request->opcode,
 		      request->length);
@@ -148,19 +148,6 @@ static enum verdict check_memory(struct agent *agent, const struct target *targe
 	if (!buffer_check(agent, memory, use, range, range->length != 0))
 		return VERDICT_ACCESS_ERROR;
 	return verdict_of_drain(scatter_drain_before(agent, target->function, memory));
-}
-
-bool responder_allows_read(struct agent *agent, struct function *home, struct qp_context *qp,
-			   const struct request *request)
-{
-	struct target target = target_of(home, qp);
-	struct data_segment range;
-	struct buffer memory;
-
-	return (qp->type != IBV_QPT_XRC_RECV ||
-		responder_enter_xrc_srq(agent, home, qp, request->xrc_srqn, &target)) &&
-	       !check_rights(agent, qp, request) &&
-	       check_memory(agent, &target, request, &range, &memory) != VERDICT_ACCESS_ERROR;
 }
 
 static enum verdict access_memory(struct agent *agent, const struct target *target, struct request *request,

@@ -9,10 +9,6 @@
 enum verdict respond(struct agent *agent, struct function *home, struct qp_context *qp,
 		     struct request *request);
 
-/* Makes a read's checks alone. Failing them does nothing to the QP. Blames. */
-bool responder_allows_read(struct agent *agent, struct function *home, struct qp_context *qp,
-			   const struct request *request);
-
 /* For a link that finds a request malformed: agent->cause says how. Gives the verdict back. */
 enum verdict responder_refuse(struct agent *agent, struct function *home, struct qp_context *qp,
 			      const struct request *request, enum verdict verdict) COLD;

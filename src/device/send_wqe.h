@@ -116,6 +116,7 @@ static HOT_INLINE enum ibv_wc_status send_wqe_fetch(struct agent *agent, struct 
 	request->address = wqe->remote.address;
 	request->swap_or_add = wqe->atomic.swap_or_add;
 	request->compare = wqe->atomic.compare;
+	request->is_duplicate = false;
 	request->grh = NULL;
 	if (unlikely(work->info->traits & IS_LOCAL))
 		return IBV_WC_SUCCESS;

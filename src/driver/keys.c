@@ -15,7 +15,9 @@ _Static_assert((uint32_t)MAX_KEYS << KEY_INDEX_SHIFT == 1U << UPPER_GENERATION_S
 
 static uint32_t salted(const struct function *function, uint32_t index)
 {
-	return (index ^ control_of(function)->key_salt) % MAX_KEYS;
+	const struct control_page *control = control_of(function);
+
+	return key_scramble(control, index ^ control->key_salt) % MAX_KEYS;
 }
 
 /* A program chooses the low byte of a window's key, so a window uses up all generations that differ only

@@ -47,8 +47,9 @@ size_t frame_write(const struct frame *frame, size_t packet_bytes, uint8_t heade
 /* Whatever a router may change counts as all ones, as does the link header that InfiniBand has in front. */
 static uint32_t compute(const struct frame *frame, const uint8_t *packet, size_t length)
 {
-	enum { LINK_HEADER_BYTES = 8, BTH_CONGESTION_BYTE = 4 };
-	uint8_t masked[LINK_HEADER_BYTES + MAX_FRAME_HEADER_BYTES + BTH_BYTES];
+	enum { LINK_HEADER_BYTES = 8, BTH_CONGESTION_BYTE = 4, SHORT_BYTES = 128 };
+	uint8_t masked[LINK_HEADER_BYTES + MAX_FRAME_HEADER_BYTES + SHORT_BYTES];
+	size_t covered = length - ICRC_BYTES, copied = covered <= SHORT_BYTES ? covered : BTH_BYTES;
 	uint8_t *ip = masked + LINK_HEADER_BYTES;
 	uint8_t *bth = ip + frame_write(frame, length, ip);
 
@@ -62,12 +63,14 @@ static uint32_t compute(const struct frame *frame, const uint8_t *packet, size_t
 		ip[offsetof(struct ibv_grh, hop_limit)] = 0xff;
 	}
 	memset(bth - sizeof(uint16_t), 0xff, sizeof(uint16_t)); /* the UDP checksum */
-	memcpy(bth, packet, BTH_BYTES);
+	memcpy(bth, packet, copied);
 	bth[BTH_CONGESTION_BYTE] = 0xff;
 	if (unlikely(!crc32) && icrc_load())
 		return 0;
-	return crc32(crc32(0, masked, (size_t)(bth + BTH_BYTES - masked)), packet + BTH_BYTES,
-		     length - BTH_BYTES - ICRC_BYTES);
+
+	uint32_t crc = crc32(0, masked, (size_t)(bth + copied - masked));
+
+	return copied == covered ? crc : crc32(crc, packet + copied, covered - copied);
 }
 
 void icrc_seal(const struct frame *frame, uint8_t *packet, size_t length)

@@ -80,7 +80,8 @@ static bool is_worth_a_call(const struct push *push, uint32_t psns_left)
 {
 	uint32_t room = push->window - MIN(in_flight(push), push->window);
 
-	return room >= MIN(MIN(psns_left, push->window / 2), shift_down(BURST_MAX_BYTES, push->qp->mtu_shift));
+	return room >=
+	       MIN(MIN(psns_left, push->window / 2), shift_down(BURST_MAX_BYTES, push->qp->mtu_shift));
 }
 
 static bool may_send(const struct push *push, const struct send_work *work, uint32_t psns)

@@ -204,6 +204,7 @@ static enum verdict serve_read(struct responding *responding, const struct packe
 
 	request.next_psn = duplicate ? expected_psn(qp)
 				     : psn_wrap(packet->psn + packet_count(packet->length, qp->mtu_shift));
+	request.is_duplicate = duplicate;
 	reply.msn += !duplicate;
 	do {
 		uint32_t bytes = MIN(packet->length - request.offset, (uint32_t)STAGE_BYTES), at = 0;
@@ -287,20 +288,13 @@ static void answer_empty(struct responding *responding, const struct packet *pac
 	send_reply(responding, &reply);
 }
 
-/* The network may bring a copy long after the read was done and its MR is gone, which must not break the QP.
- */
+/* The network may bring a copy after the read is done and its MR gone. Its requester then ignores the NAK. */
 static void repeat_read(struct responding *responding, const struct packet *packet)
 {
-	const struct arrival *arrival = responding->arrival;
-	const struct qp_context *qp = arrival->qp;
-	uint32_t behind = psn_wrap(expected_psn(qp) - packet->psn);
-	struct request request = request_of(qp, packet);
+	const struct qp_context *qp = responding->arrival->qp;
 
-	if (packet_count(packet->length, qp->mtu_shift) > behind)
-		return;
-	if (responder_allows_read(arrival->agent, arrival->home, arrival->qp, &request))
-		serve_read(responding, packet, true);
-	else
+	if (packet_count(packet->length, qp->mtu_shift) <= psn_wrap(expected_psn(qp) - packet->psn) &&
+	    serve_read(responding, packet, true) == VERDICT_ACCESS_ERROR)
 		send_nak(responding, packet->psn, NAK_ACCESS_ERROR);
 }
 

@@ -172,20 +172,21 @@ bool wire_poll(struct function *function)
 	struct agent *agent = agent_self();
 	bool networked = *settings()->netdev;
 
+	if (!agent || load_relaxed(&port->receiver))
+		return false;
 	if (networked || !load_relaxed(&port->sockets[OUTLET_NETWORK]))
 		note_poll(port);
-	if (!networked && !load_relaxed(&port->loop_has_packets) &&
-	    !(uint32_t)load_relaxed(&port->ack_ticket))
-		return false;
-	if (!agent || load_relaxed(&port->receiver) || !receiver_take(agent, 0))
+	if ((!networked && !load_relaxed(&port->loop_has_packets) &&
+	     !(uint32_t)load_relaxed(&port->ack_ticket)) ||
+	    !receiver_take(agent, 0))
 		return false;
 
 	int saved = errno;
 	bool served = receiver_step(agent, function, networked);
 
-	receiver_release(agent);
 	if (served)
-		note_poll(port);
+		store_relaxed(&port->bursts_polled, load_relaxed(&port->bursts_polled) + 1);
+	receiver_release(agent);
 	errno = saved;
 	return served;
 }

@@ -230,3 +230,45 @@ TEST(many_senders_share_one_receiver)
 		expect_data(receiver, i * BYTES, BYTES, PATTERN(i));
 	}
 }
+
+static void poll_for_ever(struct endpoint *ep, void *unused)
+{
+	struct ibv_wc wc;
+
+	(void)unused;
+	while (!ibv_poll_cq(ep->recv_cq, 1, &wc))
+		++*ep->progress;
+}
+
+/* Most of a poller's time goes to receiving for the whole host. */
+TEST(a_stopped_poller_holds_up_nobody_and_still_answers)
+{
+	struct pair stopped = pair_across(ON_ETHERNET());
+	struct pair other = {endpoint_sibling(stopped.a), open_on(THERE, "eth0", ON_ETHERNET())};
+
+	connect_both(other.a, other.b);
+	endpoint_begin(stopped.b, poll_for_ever, NULL, 0);
+	for (uint64_t round = 0; round < 10; round++) {
+		for (uint64_t polls = *stopped.b->progress; *stopped.b->progress < polls + 100;)
+			sleep_us(100);
+		process_stop(stopped.b->peer.pid);
+		expect_working(other.a, other.b);
+		post(stopped.a, IBV_WR_RDMA_READ, .length = 8);
+		expect_send(stopped.a, 0);
+		process_continue(stopped.b->peer.pid);
+	}
+}
+
+TEST(the_keys_of_neighbouring_mrs_are_far_apart)
+{
+	struct endpoint *ep = endpoint_open(OPTIONS());
+	uint32_t last = ep->mr->rkey, near = 0;
+
+	for (int i = 0; i < 100; i++) {
+		uint32_t rkey = must(ibv_reg_mr(ep->pd, ep->buffer, 8, FULL_ACCESS))->rkey;
+
+		near += (rkey ^ last) >> 16 == 0;
+		last = rkey;
+	}
+	assert_in_range(near, 0, 5);
+}
