@@ -168,8 +168,8 @@ void agent_blame(struct agent *agent, const char *format, ...)
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	/* A cause that wraps another is as alike to the next one as both their formats are. */
-	bool wraps =
-		agent->cause.text[0] && strstr(text, agent->cause.text) && strcmp(text, agent->cause.text);
+	bool wraps = agent->cause.text[0] && strstr(text, agent->cause.text) &&
+		     strcmp(text, agent->cause.text) != 0;
 
 	agent->cause.kind = wraps ? agent->cause.kind * 31 : 0;
 	for (const char *letter = format; *letter; letter++)

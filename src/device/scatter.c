@@ -47,15 +47,14 @@ static bool find_waiting(struct function *function, struct cq_context *cq, uint6
 static bool find_queue(struct function *function, struct waiting_message *message, uint32_t *qpn)
 {
 	uint32_t queue = message->cqe->queue;
-	const struct qp_context *qp = message->head & CQE_XRC ? NULL : qp_at(function, queue);
-	const struct srq_context *srq = !qp       ? srq_at(function, queue)
-					: qp->srq ? srq_at(function, qp->srq - 1)
-						  : NULL;
+	const struct qp_context *qp = qp_at(function, queue);
+	bool xrc = message->head & CQE_XRC, shared = xrc || qp->srq;
+	const struct srq_context *srq = srq_at(function, xrc ? queue : qp->srq - 1);
 
-	*qpn = qp ? qp->qpn : (uint32_t)low_bits(message->cqe->source, NUMBER_BITS);
-	message->pd = srq ? srq->pd : qp->pd;
-	message->wqes = srq ? &srq->wqes : &qp->rq;
-	return load_acquire(qp ? &qp->slot.live : &srq->slot.live);
+	*qpn = xrc ? (uint32_t)low_bits(message->cqe->source, NUMBER_BITS) : qp->qpn;
+	message->pd = shared ? srq->pd : qp->pd;
+	message->wqes = shared ? &srq->wqes : &qp->rq;
+	return load_acquire(xrc ? &srq->slot.live : &qp->slot.live);
 }
 
 static enum transfer_result place(struct agent *agent, struct function *function, struct cq_context *cq,
