@@ -122,7 +122,7 @@ struct cq_context {
 	uint32_t capacity;
 	uint8_t flags;
 	uint8_t data_shift;
-	atomic_bool overrun;
+	_Atomic shared_flag overrun;
 	uint32_t space; /* its creator, in whose memory alone a poll scatters */
 	uint64_t data;  /* the ring where messages wait for the poll that scatters them */
 	struct hull scatter_hull;
@@ -190,12 +190,12 @@ struct requester {
 	uint64_t peer_epoch; /* at which the peer was last seen to accept this QP */
 	uint32_t peer_function;
 	uint32_t peer_index;
-	atomic_bool handed_over;
+	_Atomic shared_flag handed_over;
 	uint8_t stall;
 	uint8_t timeouts; /* these and the rest describe WQE `done` */
 	uint8_t rnr_naks;
-	bool responded; /* an atomic has been carried out, and found `original` */
-	bool finished;  /* with `status`; only its CQE is missing */
+	shared_flag responded; /* an atomic has been carried out, and found `original` */
+	shared_flag finished;  /* with `status`; only its CQE is missing */
 	uint8_t status;
 	uint32_t bytes_moved;
 	uint32_t reason;
@@ -206,7 +206,7 @@ struct requester {
 	uint64_t stalled_since_ns;
 	uint64_t original;
 	_Atomic uint32_t drain_at; /* in SQD, the first WQE that must not start */
-	atomic_bool drain_event;
+	_Atomic shared_flag drain_event;
 	uint8_t impatience; /* shortens holds: see device/marks.c */
 	uint32_t retries;   /* these two are only counted, to be shown */
 	uint32_t errors;
@@ -226,7 +226,7 @@ struct responder {
 	_Atomic struct held_wqe held;
 	uint32_t held_srqn; /* for XRC, the SRQ that it came from */
 	uint32_t resets_seen;
-	atomic_bool last_wqe_reported;
+	_Atomic shared_flag last_wqe_reported;
 	_Atomic uint64_t flush_at_ns; /* when the daemon is to flush receives again, or 0 */
 };
 
@@ -237,7 +237,7 @@ struct qp_context {
 	_Atomic uint8_t state; /* enum ibv_qp_state */
 	uint8_t type;          /* enum ibv_qp_type */
 	uint8_t mtu_shift;
-	bool signal_all;
+	shared_flag signal_all;
 	uint32_t pd;
 	uint32_t send_cq;
 	uint32_t recv_cq;
@@ -249,10 +249,10 @@ struct qp_context {
 	struct ring sges; /* one entry a WQE: its slice */
 	struct route route;
 	uint32_t async_eq;
-	bool blocks_own_multicast;
-	atomic_bool established;
-	bool on_wire;   /* it sends packets, and so its requester is always locked */
-	bool networked; /* other hosts can reach it */
+	shared_flag blocks_own_multicast;
+	_Atomic shared_flag established;
+	shared_flag on_wire;   /* it sends packets, and so its requester is always locked */
+	shared_flag networked; /* other hosts can reach it */
 	/* A reset cannot wait for the CQ's lock, so the next holder of that restarts the RQ at `rq_start`. */
 	_Atomic uint32_t resets;
 	uint32_t rq_start;

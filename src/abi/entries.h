@@ -8,6 +8,9 @@
 
 #include <infiniband/verbs.h>
 
+/* True unless zero. A bool that a program has overwritten would have no defined value. */
+typedef uint8_t shared_flag;
+
 #define OWNER_BIT UINT32_C(0x80000000)
 
 static inline uint32_t owner_bit(uint64_t n, unsigned depth_shift)

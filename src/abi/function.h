@@ -63,10 +63,10 @@ struct control_page {
 
 	OWN_LINE _Atomic uint32_t handed_over_qps;
 	_Atomic uint32_t last_reason;
-	atomic_bool uses_wire; /* some QP has been on_wire */
+	_Atomic shared_flag uses_wire; /* some QP has been on_wire */
 
 	OWN_LINE shared_lock driver_lock;
-	atomic_bool failed; /* by `verbena inject`: its objects can only be destroyed */
+	_Atomic shared_flag failed; /* by `verbena inject`: its objects can only be destroyed */
 	struct slot_pool pools[TABLES];
 	struct heap heap;
 };

@@ -22,14 +22,14 @@ struct wire_requester {
 	uint32_t unsent;        /* the first PSN that has never gone out */
 	uint32_t started;       /* the first WQE of which nothing has */
 	struct send_cursor cursor;
-	bool has_cursor; /* if not, sending goes back to `acknowledged` */
+	shared_flag has_cursor; /* if not, sending goes back to `acknowledged` */
 
 	uint8_t verdict; /* of a NAK, for the WQE that holds `acknowledged` */
 	uint8_t rnr_timer;
 	uint8_t rewinds; /* these two count since the last progress */
 	uint8_t probes;
-	bool has_answered;
-	bool has_lost;
+	shared_flag has_answered;
+	shared_flag has_lost;
 	uint16_t window; /* in packets; 0 until the first is sent */
 	uint16_t window_credit;
 	uint32_t stray_psn; /* of the last response that came after a gap */
@@ -47,9 +47,9 @@ struct wire_requester {
 
 /* Under its own lock. The message is open while the expected PSN lies between its two. */
 struct wire_responder {
-	bool has_message;
+	shared_flag has_message;
 	uint8_t opcode;
-	bool has_gap; /* the expected packet has been asked for again */
+	shared_flag has_gap; /* the expected packet has been asked for again */
 	uint32_t first_psn, end_psn;
 	uint32_t length, rkey;
 	uint32_t msn;

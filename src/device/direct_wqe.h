@@ -96,8 +96,8 @@ static HOT_INLINE void look_ahead(struct agent *agent, struct send_path *path, c
 
 	if (cursor->known_posted - cursor->consumed >= 2 * WQES_AHEAD) {
 		if (target->srq) {
-			const uint32_t *index =
-				ring_entry(target->function, &target->srq->indices, &path->indices_ahead, n);
+			const uint32_t *index = ring_aligned_entry(target->function, &target->srq->indices,
+								   &path->indices_ahead, n, sizeof(*index));
 
 			__builtin_prefetch(index + WQES_AHEAD);
 			n = *index;

@@ -41,8 +41,8 @@ enum { RING_MIN_STRIDE_SHIFT = SRQ_INDEX_SHIFT, RING_ENTRY_MAX_BYTES = 1024 };
 
 /* Entry n of a ring, where n runs freely. The cursor holds 1 + a page's number above its address in units
  * of heap pages, so the tables are walked once a page. */
-static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *ring, mtr_cursor *cursor,
-				  uint64_t n)
+static HOT_INLINE void *mtr_aligned_entry(struct function *function, const struct ring *ring,
+					  mtr_cursor *cursor, uint64_t n, size_t alignment)
 {
 	uint64_t offset = shift_up(low_bits(n, ring->depth_shift), ring->stride_shift);
 	unsigned page_shift = ring->map.page_shift;
@@ -53,8 +53,15 @@ static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *
 		__atomic_store_n(cursor, at = mtr_seek(function, &ring->map, page), __ATOMIC_RELAXED);
 	return function_at(function,
 			   (low_bits(at, 32) << HEAP_PAGE_SHIFT) +
-				   align_down(low_bits(offset, page_shift), bit(RING_MIN_STRIDE_SHIFT)),
+				   align_down(low_bits(offset, page_shift), alignment),
 			   bit(HEAP_PAGE_SHIFT));
+}
+
+/* For every ring but an SRQ's index queue. */
+static HOT_INLINE void *mtr_entry(struct function *function, const struct ring *ring, mtr_cursor *cursor,
+				  uint64_t n)
+{
+	return mtr_aligned_entry(function, ring, cursor, n, sizeof(uint64_t));
 }
 
 /* One process's pointer to the entries of a ring that lie in one heap page, on one lap. Zero has none. */
@@ -69,13 +76,19 @@ struct ring_window {
 void ring_window_slide(struct function *function, const struct ring *ring, struct ring_window *window,
 		       uint32_t n);
 
-/* mtr_entry() for a user with memory of its own. */
-static HOT_INLINE void *ring_entry(struct function *function, const struct ring *ring,
-				   struct ring_window *window, uint32_t n)
+/* The same two for a user with memory of its own. */
+static HOT_INLINE void *ring_aligned_entry(struct function *function, const struct ring *ring,
+					   struct ring_window *window, uint32_t n, size_t alignment)
 {
 	if (unlikely(n - window->first >= window->count))
 		ring_window_slide(function, ring, window, n);
-	return window->entries + shift_up(n - window->first, window->stride_shift);
+	return window->entries + align_down(shift_up(n - window->first, window->stride_shift), alignment);
+}
+
+static HOT_INLINE void *ring_entry(struct function *function, const struct ring *ring,
+				   struct ring_window *window, uint32_t n)
+{
+	return ring_aligned_entry(function, ring, window, n, sizeof(uint64_t));
 }
 
 /* Of the entry that ring_entry() gave last. */

@@ -22,7 +22,8 @@ void qp_raise(struct agent *agent, struct function *home, struct qp_context *qp,
 		return;
 	}
 
-	const struct xrc_opener *openers = function_at(home, qp->openers, MAX_XRC_OPENERS * sizeof(*openers));
+	const struct xrc_opener *openers =
+		function_at(home, align_down(qp->openers, 8), MAX_XRC_OPENERS * sizeof(*openers));
 
 	for (uint32_t i = 0; i < MIN(qp->opener_count, MAX_XRC_OPENERS); i++) {
 		struct function *function = function_find(openers[i].function);

@@ -47,7 +47,8 @@ static HOT_INLINE enum verdict srq_take(struct agent *agent, const struct target
 		return VERDICT_RNR;
 	}
 
-	uint32_t wqe = *(uint32_t *)mtr_entry(target->function, &srq->indices, &srq->index_cursor, n);
+	uint32_t wqe = *(uint32_t *)mtr_aligned_entry(target->function, &srq->indices, &srq->index_cursor, n,
+						      sizeof(wqe));
 
 	srq->taker = target->qp->qpn;
 	responder->held_srqn = srq->number;

@@ -14,7 +14,7 @@
 /* The list is the driver lock's. */
 static struct xrc_opener *openers_of(struct function *domain, const struct qp_context *qp)
 {
-	return function_at(domain, qp->openers, OPENERS_BYTES);
+	return function_at(domain, align_down(qp->openers, 8), OPENERS_BYTES);
 }
 
 static int add_opener(struct function *domain, struct qp_context *qp, struct xrc_opener opener)

@@ -149,7 +149,8 @@ int post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv
 		OBSERVE(receive_built, NULL, srq, wqe, wr);
 		srq->wr_ids[wqe] = wr->wr_id;
 
-		uint32_t *index = ring_entry(srq->function, &shared->indices, &srq->indices, srq->head++);
+		uint32_t *index = ring_aligned_entry(srq->function, &shared->indices, &srq->indices,
+						     srq->head++, sizeof(*index));
 
 		if (*index != wqe)
 			*index = wqe;

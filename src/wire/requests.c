@@ -232,7 +232,7 @@ static enum verdict serve_read(struct responding *responding, const struct packe
 
 static struct atomic_result *atomic_results(const struct arrival *arrival)
 {
-	uint64_t address = arrival->qp->wire.atomic_results;
+	uint64_t address = align_down(arrival->qp->wire.atomic_results, 8);
 
 	return address ? function_at(arrival->home, address, ATOMIC_RESULTS_BYTES) : NULL;
 }
