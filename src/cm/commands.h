@@ -21,7 +21,8 @@ struct ucma_call {
 	int fd;
 	struct channel_name channel_name;
 	uint32_t channel;
-	struct id *id; /* if the command names one */
+	struct id *id;  /* if the command names one */
+	bool must_wait; /* set by a handler: run it again once the channel is readable */
 	union {
 		struct ucma_abi_cmd_hdr header;
 		struct ucma_abi_create_id create_id;
@@ -89,5 +90,5 @@ ucma_handler ucma_connect, ucma_accept, ucma_reject, ucma_disconnect, ucma_notif
 ucma_handler ucma_query_route, ucma_query, ucma_init_qp_attr;
 struct ib_uverbs_ah_attr id_ah_attr(const struct id *id);
 
-/* events.c. Getting an event fails with EAGAIN where it would have to wait. */
+/* events.c */
 ucma_handler ucma_get_event, ucma_write_event;

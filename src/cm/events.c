@@ -1,5 +1,6 @@
 /* Turns the daemon's events into librdmacm's, and lets each id learn from them. */
 #include "base/explain.h"
+#include "base/libfabric.h"
 #include "base/random.h"
 #include "cm/address.h"
 #include "cm/commands.h"
@@ -8,6 +9,7 @@
 #include "fabric/gids.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 
 /* A message does not say how much of its private data is meant, so programs get all that there is. */
@@ -136,6 +138,21 @@ static void take_peers_event(struct id *id, const struct cm_event *event, struct
 	}
 }
 
+/* rxm drops a connection's completions when it sees DISCONNECTED. If it was preempted just after polling its
+ * CQ, those include the peer's last message, and it hangs. So it polls once more before it sees the event. */
+static bool put_off(struct id *id, const struct cm_event *event, int fd)
+{
+	if (event->type != RDMA_CM_EVENT_DISCONNECTED || id->disconnection_put_off ||
+	    !process_uses_libfabric() || !(fcntl(fd, F_GETFL) & O_NONBLOCK))
+		return false;
+
+	struct cm_command command = id_command(id, CM_POST);
+
+	id->disconnection_put_off = true;
+	command.event = *event;
+	return !session_tell(&command);
+}
+
 int ucma_get_event(struct ucma_call *call)
 {
 	enum { MULTICAST_QPN = 0xffffff };
@@ -144,9 +161,12 @@ int ucma_get_event(struct ucma_call *call)
 	int error = session_read_event(call->fd, call->channel, &event);
 	struct id *id = error ? NULL : id_find(event.id);
 
+	call->must_wait = !id && (!error || error == EAGAIN);
 	if (!id)
-		return error ? error : EAGAIN;
+		return error;
 	id->events_read++;
+	if (put_off(id, &event, call->fd))
+		return EAGAIN;
 	out->uid = id->uid;
 	out->id = id->member ? id->member->handle : id->handle;
 	out->event = event.type;

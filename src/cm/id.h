@@ -31,6 +31,7 @@ struct id {
 	uint16_t space;
 	bool known_to_daemon;
 	bool has_path;
+	bool disconnection_put_off;
 	bool family_only_chosen;
 	bool ack_timeout_chosen;
 	uint8_t ack_timeout, traffic_class;

@@ -131,9 +131,10 @@ static int run(struct ucma_call *call)
 	if (header->out < command->least_response_bytes)
 		return refuse(ENOSPC, "%u bytes are too few for the response to command %u", header->out,
 			      header->cmd);
-	do
+	do {
+		call->must_wait = false;
 		error = run_locked(command, call);
-	while (error == EAGAIN && header->cmd == UCMA_CMD_GET_EVENT && !(error = await_event(call->fd)));
+	} while (call->must_wait && !(error = await_event(call->fd)));
 	if (!error && command->response_at) {
 		memcpy(&response, (const char *)&call->in + command->response_at, sizeof(response));
 		memcpy(as_pointer(response), &call->out, MIN(header->out, sizeof(call->out)));

@@ -11,8 +11,6 @@ struct observer {
 	void (*receive_built)(struct qp *qp, struct srq *srq, uint32_t wqe, const struct ibv_recv_wr *wr);
 	/* A poll is about to take this CQE, and to scatter its message. */
 	void (*completion_found)(struct cq *cq, const struct cqe *cqe, uint32_t head);
-	/* Where the program called the verb that this thread is in, now that a wrapper stands between. */
-	const void *(*call_site)(void);
 };
 
 /* NULL unless a tool is on. Set before the first context is given to the program. */

@@ -1,10 +1,8 @@
 /* Posting receives, to an RQ or an SRQ. The record doorbell is all that the engine needs. */
+#include "base/libfabric.h"
 #include "device/opcodes.h"
 #include "device/qp_error.h"
 #include "provider/observer.h"
-
-#include <dlfcn.h>
-#include <string.h>
 
 enum { WQES_AHEAD = 16 };
 
@@ -30,19 +28,7 @@ static HOT_INLINE bool fill_receive_wqe(struct data_segment *wqe, const struct r
 	return changed;
 }
 
-/* libfabric offers more receives than it has room for, and takes ENOMEM as "not now". */
-static bool expects_full_queue(const void *caller)
-{
-	static const void *_Atomic known;
-	Dl_info info;
-
-	if (caller != load_relaxed(&known) && !(dladdr(caller, &info) && strstr(info.dli_fname, "libfabric")))
-		return false;
-	store_relaxed(&known, caller);
-	return true;
-}
-
-static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr, const void *caller)
+static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr)
 {
 	uint32_t qpn = qp->verbs.qp_num;
 
@@ -55,7 +41,8 @@ static COLD int refuse_receive(const struct qp *qp, const struct ibv_recv_wr *wr
 	if ((uint32_t)wr->num_sge > qp->rq.max_sge)
 		return refuse(EINVAL, "a receive has %d SGEs, but QP %#x has max_recv_sge %u", wr->num_sge,
 			      qpn, qp->rq.max_sge);
-	if (expects_full_queue(observer ? observer->call_site() : caller))
+	/* rxm offers more receives than it has room for, and takes ENOMEM as "not now". */
+	if (process_uses_libfabric())
 		return ENOMEM;
 	return refuse(ENOMEM, "the receive queue of QP %#x is full: %u requests are posted or not yet polled",
 		      qpn, qp->rq.depth);
@@ -82,7 +69,7 @@ int post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr *
 	thread_lock(&rq->lock);
 	for (bool in_reset = load_relaxed(&qp->shared->state) == IBV_QPS_RESET; wr; wr = wr->next) {
 		if (unlikely(in_reset || (uint32_t)wr->num_sge > rq->max_sge || work_queue_is_full(rq))) {
-			error = verb_status(refuse_receive(qp, wr, __builtin_return_address(0)));
+			error = verb_status(refuse_receive(qp, wr));
 			*bad_wr = wr;
 			break;
 		}

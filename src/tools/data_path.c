@@ -96,12 +96,7 @@ static void completion_found(struct cq *cq, const struct cqe *cqe, uint32_t head
 		flights_complete(queue, watched, cqe->wqe, !(uint8_t)(head >> CQE_STATUS_SHIFT));
 }
 
-static const void *call_site(void)
-{
-	return caller.site;
-}
-
-const struct observer tools_observer = {sends_built, receive_built, completion_found, call_site};
+const struct observer tools_observer = {sends_built, receive_built, completion_found};
 
 /* The trace has a line for each request and each completion, so the call itself shows only if it fails. */
 static int end_quietly(const struct verb_call *call, int error)
