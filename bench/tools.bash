@@ -104,6 +104,16 @@ mpi_latency() {
 	awk '{ print $1 * 8 / $2 / 1.048576 }' "$scratch/netpipe"
 }
 
+# cm_connection_rate CONNECTIONS: thousands a second, over every step from creating the ids to connecting them.
+cm_connection_rate() {
+	server_prefix=("${under_verbena[@]}")
+	client_prefix=("${under_verbena[@]}")
+	start_server cmtime -p 7471
+	await_server cm_listens "$verbena" 7471 && run_client cmtime -p 7471 -s 127.0.0.1 -c "$1" || give_up cmtime || return
+	stop_server
+	awk -F: -v count="$1" '/^(create|resolve|connect)[a-z ]*:/ { ms += $2 } END { print count / ms }' "$scratch/client.log"
+}
+
 # own PROGRAM FIGURE: one of the programs in this folder. Those with two sides pin them.
 own() {
 	timeout --foreground "$time_limit" "${under_verbena[@]}" "$build/bench/$1" "$2" | awk '{ print $2 }'
