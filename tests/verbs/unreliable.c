@@ -176,6 +176,38 @@ TEST_ROWS(a_datagram_comes_with_its_source_and_an_ipv4_header, datagram_services
 	}
 }
 
+TEST(over_ipv6_the_header_is_an_ipv6_header)
+{
+	struct pair p = pair_open_local(UD());
+	struct ibv_ah_attr route = route_to((union ibv_gid){.raw[15] = 1});
+	const struct ibv_grh *grh = (struct ibv_grh *)p.b->buffer;
+	struct ibv_port_attr port;
+	struct ibv_ah_attr reply;
+	union ibv_gid gid;
+	struct ibv_wc wc;
+
+	assert_ok(ibv_query_port(p.a->context, PORT, &port));
+	for (; route.grh.sgid_index < port.gid_tbl_len; route.grh.sgid_index++) {
+		assert_ok(ibv_query_gid(p.a->context, PORT, route.grh.sgid_index, &gid));
+		if (!memcmp(&gid, &route.grh.dgid, sizeof(gid)))
+			break;
+	}
+	if (route.grh.sgid_index == port.gid_tbl_len)
+		test_skip("the host has no address ::1");
+	route.grh.traffic_class = 0x68;
+	route.grh.flow_label = 0xabcde;
+	p.a->ah = must(ibv_create_ah(p.a->pd, &route));
+	post_recv(p.b, .id = 1, .length = 100);
+	post(p.a, IBV_WR_SEND, .length = 8);
+	wc = expect_recv(p.b, 1);
+	assert_int_equal(ntohl(grh->version_tclass_flow), 0x668abcde);
+	assert_int_equal(grh->next_hdr, IPPROTO_UDP);
+	assert_memory_equal(&grh->sgid, &route.grh.dgid, sizeof(gid));
+	assert_ok(ibv_init_ah_from_wc(p.b->context, PORT, &wc, (struct ibv_grh *)p.b->buffer, &reply));
+	assert_int_equal(reply.grh.sgid_index, route.grh.sgid_index);
+	assert_memory_equal(&reply.grh.dgid, &route.grh.dgid, sizeof(gid));
+}
+
 TEST(a_completion_is_enough_to_answer_its_sender)
 {
 	struct endpoint *clients[] = {endpoint_open_remote(UD()), endpoint_open_remote(UD())};
