@@ -19,6 +19,9 @@ run_tests() {
 
 echo "TEST_SEED=$TEST_SEED"
 TEST_STRESS=1 run_tests "$1" kills scribble revocation peers forks threads order channels model limits scale
+echo 'With --wire:'
+TEST_STRESS=1 VERBENA_WIRE=on run_tests "$1" model
+echo 'Under ThreadSanitizer:'
 TSAN_OPTIONS=halt_on_error=1 run_tests "$2" threads forks channels events srq
 
 if ((${#failed[@]})); then
