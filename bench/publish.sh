@@ -1,7 +1,8 @@
 #!/bin/bash
 # Usage: publish.sh BUILD [GROUP]...
 # Measures the groups, or all of them, and puts the results into docs/performance.md, each between its
-# `<!-- figures: NAME -->` and `<!-- end -->`. Changes nothing if a figure could not be measured.
+# `<!-- figures: NAME -->` and `<!-- end -->`.
+# A group with a figure that could not be measured keeps its old table.
 set -euo pipefail
 
 build=$(realpath "$1")
@@ -29,6 +30,15 @@ table_of() {
 	echo
 }
 
+publish() {
+	replace machine <"$output/machine"
+	table_of "$1" | replace "$1"
+	if [[ $1 == sizes ]]; then
+		replace falls <"$output/falls"
+		install -D -m 644 -t docs/plots "$output"/{latency,bandwidth}.svg
+	fi
+}
+
 ((${#groups[@]})) || mapfile -t groups < <(basename -s .bash bench/rows/*.bash)
 for group in "${groups[@]}"; do
 	if ! grep -qxF "<!-- figures: $group -->" "$page"; then
@@ -37,13 +47,19 @@ for group in "${groups[@]}"; do
 	fi
 done
 
-bench/run.sh "$build" "${groups[@]}"
-replace machine <"$output/machine"
+rm -f "$output/results.tsv"
+bench/run.sh "$build" "${groups[@]}" || [[ -s $output/results.tsv ]]
+
+incomplete=()
 for group in "${groups[@]}"; do
-	table_of "$group" | replace "$group"
+	if grep -q "^$group"$'\t.*NOT MEASURED' "$output/results.tsv"; then
+		incomplete+=("$group")
+	else
+		publish "$group"
+	fi
 done
-if [[ " ${groups[*]} " == *" sizes "* ]]; then
-	replace falls <"$output/falls"
-	install -D -m 644 -t docs/plots "$output"/{latency,bandwidth}.svg
+if ((${#incomplete[@]})); then
+	echo "bench: not published; try again with: make figures ROWS=\"${incomplete[*]}\"" >&2
+	exit 1
 fi
 echo "Updated $page"
