@@ -20,7 +20,7 @@ by_size() {
 # draw KIND AXIS_LABEL DIVISOR
 draw() {
 	by_size "$1" >"$1.dat"
-	gnuplot -c "$script" "$@"
+	LC_ALL=C.UTF-8 gnuplot -c "$script" "$@"
 }
 
 steepest_fall() {

@@ -27,7 +27,7 @@ table_of() {
 		sub(/>=/, "≥", $10)
 		print "| " $2, $3, $4, $5, $6, $7, $9, $10, $11 " |"
 	}' "$output/results.tsv"
-	echo
+	printf '\n%s\n\n' "$(<"$output/method")"
 }
 
 publish() {

@@ -71,7 +71,7 @@ take_samples() {
 }
 
 describe_machine() {
-	echo "Medians of $repeats on two CPUs of $(lscpu | sed -n 's/^Model name: *//p' | head -n 1)," \
+	echo "Measured on two CPUs of $(lscpu | sed -n 's/^Model name: *//p' | head -n 1)," \
 		"Linux $(uname -r | cut -d- -f1), $(date -u +%F)."
 }
 
@@ -85,8 +85,10 @@ choose_rows
 take_samples | sort -k1,1 -k2,2g >"$output/samples"
 printf '%s\n' "${chosen_rows[@]}" | awk -v samples="$output/samples" -f bench/compare.awk >"$output/results.tsv"
 describe_machine >"$output/machine"
+echo "Each figure is the median of its samples ($repeats)." >"$output/method"
 
-printf '\n%s\n' "$(<"$output/machine")"
+echo
+cat "$output"/{machine,method}
 awk -f bench/report.awk "$output/results.tsv"
 if is_chosen sizes ''; then
 	bench/plot.sh "$output"
