@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/sys.h"
+#include "base/table.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 
 static struct connection *slots[MAX_CONNECTIONS];
 static uint32_t slots_used, last_slot;
-static void *peer_names;
+static void *peer_names[TABLE_TREES];
 static LIST_HEAD(, connection) timers;
 static uint64_t next_pass_ns = UINT64_MAX;
 
@@ -54,6 +55,12 @@ struct connection *connection_by_id(uint32_t id)
 	return connection && connection->id == id ? connection : NULL;
 }
 
+/* Split as in base/table.h. */
+static void **tree_for(const struct peer_name *name)
+{
+	return &peer_names[name->value % TABLE_TREES];
+}
+
 static int compare_names(const void *a, const void *b)
 {
 	return memcmp(a, b, sizeof(struct peer_name));
@@ -62,7 +69,7 @@ static int compare_names(const void *a, const void *b)
 struct connection *connection_by_peer(const union ibv_gid *peer_gid, enum peer_key key, uint32_t value)
 {
 	struct peer_name name = {*peer_gid, key, value};
-	struct peer_name **found = tfind(&name, &peer_names, compare_names);
+	struct peer_name **found = tfind(&name, tree_for(&name), compare_names);
 
 	return found ? container_of(*found - key, struct connection, names) : NULL;
 }
@@ -73,7 +80,7 @@ void connection_list(struct connection *connection, enum peer_key key, uint32_t 
 
 	*name = (struct peer_name){connection->peer_gid, key, value};
 
-	struct peer_name **found = tsearch(name, &peer_names, compare_names);
+	struct peer_name **found = tsearch(name, tree_for(name), compare_names);
 
 	connection->listed[key] = found && *found == name;
 }
@@ -81,7 +88,7 @@ void connection_list(struct connection *connection, enum peer_key key, uint32_t 
 void connection_unlist(struct connection *connection, enum peer_key key)
 {
 	if (connection->listed[key])
-		tdelete(&connection->names[key], &peer_names, compare_names);
+		tdelete(&connection->names[key], tree_for(&connection->names[key]), compare_names);
 	connection->listed[key] = false;
 }
 

@@ -1,7 +1,7 @@
 #include "cm/id.h"
 
 #include "base/explain.h"
-#include "base/tree.h"
+#include "base/table.h"
 #include "cm/address.h"
 #include "cm/commands.h"
 #include "cm/session.h"
@@ -13,7 +13,7 @@
 
 struct id *id_find(uint32_t handle)
 {
-	return tree_find(session_ids(), handle);
+	return table_find(session_ids(), handle);
 }
 
 static uint32_t free_handle(void)
@@ -32,7 +32,7 @@ struct id *id_new(uint32_t handle, uint32_t channel)
 
 	if (id)
 		*id = (struct id){.handle = handle ? handle : free_handle(), .channel = channel};
-	if (id && tree_add(session_ids(), &id->handle))
+	if (id && table_add(session_ids(), &id->handle))
 		return id;
 	free(id);
 	explain("no memory for another rdma_cm_id");
@@ -43,7 +43,7 @@ void id_free(struct id *id)
 {
 	if (id->member)
 		LIST_REMOVE(id, group_link);
-	tree_remove(session_ids(), id->handle);
+	table_remove(session_ids(), id->handle);
 	free(id);
 }
 

@@ -22,7 +22,7 @@ enum id_state {
 };
 
 struct id {
-	uint32_t handle; /* first, as the key of the session's tree */
+	uint32_t handle; /* first, as the key of the session's table */
 	uint32_t channel;
 	uint64_t uid; /* librdmacm's name for it */
 	enum id_state state;

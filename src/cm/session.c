@@ -22,13 +22,21 @@
 
 #define NAME_TAG "verbena-cm/"
 
+/* A send wakes the daemon, which often preempts the sender and wakes its other threads. They should not then
+ * find the lock taken, so commands that have no answer go after it is released. */
+struct outbox {
+	unsigned count;
+	struct cm_command commands[2];
+};
+
 static struct session {
 	pthread_mutex_t lock;
 	int cancel_state; /* of the lock's holder */
 	struct owned_fd socket;
 	char name[48]; /* how its channels' names start; empty without a socket */
 	uint32_t last_channel;
-	void *ids;
+	struct key_table *ids;
+	struct outbox outbox;
 } session = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static atomic_bool has_opened_channel;
@@ -36,7 +44,7 @@ static atomic_bool has_opened_channel;
 /* The parent's death must close the socket, whatever its children do. */
 static void leave_parents_session(void)
 {
-	static void *volatile parents_ids; /* reachable, for leak checkers */
+	static struct key_table *volatile parents_ids; /* reachable, for leak checkers */
 
 	if (!parents_ids)
 		parents_ids = session.ids;
@@ -60,17 +68,9 @@ void session_lock(void)
 	session.cancel_state = cancel_state;
 }
 
-void session_unlock(void)
+struct key_table *session_ids(void)
 {
-	int cancel_state = session.cancel_state;
-
-	pthread_mutex_unlock(&session.lock);
-	pthread_setcancelstate(cancel_state, NULL);
-}
-
-void **session_ids(void)
-{
-	return &session.ids;
+	return session.ids;
 }
 
 static int lost(int error)
@@ -79,26 +79,55 @@ static int lost(int error)
 	return refuse(error, "cannot reach the connection manager: %s", fabric_strerror(error));
 }
 
-static int send_command(const struct cm_command *command, int fd)
+static int send_commands(const struct cm_command *commands, unsigned count, int fd)
 {
-	int error = owned_fd_intact(&session.socket)
-			    ? packet_send(session.socket.fd, command, sizeof(*command), fd, 0)
-			    : EIO;
+	int error = !count || owned_fd_intact(&session.socket) ? 0 : EIO;
 
+	for (unsigned i = 0; i < count && !error; i++)
+		error = packet_send(session.socket.fd, &commands[i], sizeof(commands[i]), fd, 0);
 	return error ? lost(error) : 0;
+}
+
+static int empty_outbox(void)
+{
+	unsigned count = session.outbox.count;
+
+	session.outbox.count = 0;
+	return send_commands(session.outbox.commands, count, -1);
+}
+
+int session_unlock(void)
+{
+	int cancel_state = session.cancel_state;
+	struct outbox outbox;
+
+	outbox.count = session.outbox.count;
+	memcpy(outbox.commands, session.outbox.commands, outbox.count * sizeof(outbox.commands[0]));
+	session.outbox.count = 0;
+	pthread_mutex_unlock(&session.lock);
+
+	int error = send_commands(outbox.commands, outbox.count, -1);
+
+	pthread_setcancelstate(cancel_state, NULL);
+	return error;
 }
 
 int session_tell(const struct cm_command *command)
 {
-	return send_command(command, -1);
+	int error = session.outbox.count == ARRAY_SIZE(session.outbox.commands) ? empty_outbox() : 0;
+
+	if (!error)
+		session.outbox.commands[session.outbox.count++] = *command;
+	return error;
 }
 
 int session_ask(struct cm_command *command, int fd, struct cm_answer *answer)
 {
+	int error = empty_outbox();
+
 	command->wants_answer = true;
-
-	int error = send_command(command, fd);
-
+	if (!error)
+		error = send_commands(command, 1, fd);
 	if (error)
 		return error;
 	error = packet_receive(session.socket.fd, answer, sizeof(*answer), &fd, 0);
@@ -121,6 +150,8 @@ static int start_session(void)
 
 	if (error)
 		return error;
+	if (!session.ids && !(session.ids = calloc(1, sizeof(*session.ids))))
+		return lost(ENOMEM);
 	error = fabric_call(&message, -1, &fd);
 	if (error)
 		return lost(error);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "abi/cm.h"
+#include "base/table.h"
 
 #include <sys/un.h>
 
@@ -14,12 +15,12 @@ struct channel_name {
 
 /* Guards the session and every id. A thread cannot be cancelled while it holds the lock. */
 void session_lock(void);
-void session_unlock(void);
+/* Sends what session_tell() has put by. Explains. */
+int session_unlock(void);
 
 /* The rest need the lock, and explain their errors. */
 
-/* The root of the session's tree of ids. */
-void **session_ids(void);
+struct key_table *session_ids(void);
 
 /* `flags` are those of open(). */
 int session_open_channel(int flags, int *fd);
@@ -27,7 +28,7 @@ int session_open_channel(int flags, int *fd);
 /* The number of a channel, which must be this session's. */
 int session_channel(const struct channel_name *name, uint32_t *channel);
 
-/* Sends a command, and does not wait. */
+/* Sends a command, at the latest as the lock is released, and does not wait. */
 int session_tell(const struct cm_command *command);
 
 /* Sends a command with `fd` (or -1), and waits. The daemon's verdict is `answer->error`. */

@@ -102,8 +102,10 @@ static int run_locked(const struct command *command, struct ucma_call *call)
 		error = ucma_find_id(handle, call->channel, &call->id);
 	if (!error)
 		error = command->handler(call);
-	session_unlock();
-	return error;
+
+	int unsent = session_unlock();
+
+	return error ? error : unsent;
 }
 
 /* The socket gives what a blocked read would: EAGAIN under O_NONBLOCK, EINTR or a restart, cancellation. */

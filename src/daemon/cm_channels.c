@@ -1,6 +1,6 @@
 #include "daemon/cm_channels.h"
 
-#include "base/tree.h"
+#include "base/table.h"
 #include "fabric/message.h"
 
 #include <errno.h>
@@ -97,7 +97,7 @@ int source_post(struct event_source *source, const struct cm_event *event)
 	return 0;
 }
 
-void source_recall(struct event_source *source, int programs_fd, void *const *sources)
+void source_recall(struct event_source *source, int programs_fd, const struct key_table *sources)
 {
 	struct channel *channel = source->channel;
 	static struct cm_event unread[CM_WINDOW];
@@ -111,7 +111,7 @@ void source_recall(struct event_source *source, int programs_fd, void *const *so
 		count++;
 	channel->sent_in_window = 0;
 	while (count--) {
-		struct event_source *owner = tree_find(sources, unread[count].id);
+		struct event_source *owner = table_find(sources, unread[count].id);
 		struct queued_event *queued =
 			owner && owner->channel == channel ? queued_new(owner, &unread[count]) : NULL;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "abi/cm.h"
+#include "base/table.h"
 #include "daemon/loop.h"
 
 TAILQ_HEAD(event_queue, queued_event);
@@ -44,8 +45,8 @@ void source_move(struct event_source *source, struct channel *channel);
 int source_post(struct event_source *source, const struct cm_event *event);
 
 /* Makes sure that all its unread events are in the queue, by emptying the socket through the program's end
- * of it. `sources` is the tree of the channel's session. Call channel_send() afterwards. */
-void source_recall(struct event_source *source, int programs_fd, void *const *sources);
+ * of it. `sources` is the table of the channel's session. Call channel_send() afterwards. */
+void source_recall(struct event_source *source, int programs_fd, const struct key_table *sources);
 
 void channel_send(struct channel *channel);
 /* The program has read all that was sent. */

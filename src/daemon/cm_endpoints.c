@@ -1,6 +1,6 @@
 #include "daemon/cm_endpoints.h"
 
-#include "base/tree.h"
+#include "base/table.h"
 #include "cm/address.h"
 #include "daemon/cm_transport.h"
 #include "fabric/link.h"
@@ -11,13 +11,13 @@
 /* Further requests are dropped, for their senders to repeat. */
 enum { MOST_WAITING_REQUESTS = 1 << 15 };
 
-struct endpoint *endpoint_new(void **tree, uint32_t handle, struct channel *channel)
+struct endpoint *endpoint_new(struct key_table *table, uint32_t handle, struct channel *channel)
 {
 	struct endpoint *endpoint = malloc(sizeof(*endpoint));
 
 	if (endpoint)
-		*endpoint = (struct endpoint){.events.handle = handle, .tree = tree};
-	if (!endpoint || !tree_add(tree, &endpoint->events.handle)) {
+		*endpoint = (struct endpoint){.events.handle = handle, .table = table};
+	if (!endpoint || !table_add(table, &endpoint->events.handle)) {
 		free(endpoint);
 		return NULL;
 	}
@@ -31,14 +31,14 @@ static void endpoint_free(struct endpoint *endpoint)
 		connection_release(endpoint->connection);
 	ports_release(&endpoint->port);
 	source_detach(&endpoint->events);
-	tree_remove(endpoint->tree, endpoint->events.handle);
+	table_remove(endpoint->table, endpoint->events.handle);
 	free(endpoint);
 }
 
 /* The endpoint that an unread request has made, which shares its listener's fate; or NULL. */
 static struct endpoint *made_by(const struct endpoint *listener, const struct queued_event *queued)
 {
-	return queued->event.new_id ? tree_find(listener->tree, queued->event.new_id) : NULL;
+	return queued->event.new_id ? table_find(listener->table, queued->event.new_id) : NULL;
 }
 
 void endpoint_destroy(struct endpoint *endpoint, int programs_fd)
@@ -46,7 +46,7 @@ void endpoint_destroy(struct endpoint *endpoint, int programs_fd)
 	struct channel *channel = endpoint->events.channel;
 	struct queued_event *queued;
 
-	source_recall(&endpoint->events, programs_fd, endpoint->tree);
+	source_recall(&endpoint->events, programs_fd, endpoint->table);
 	TAILQ_FOREACH(queued, &endpoint->events.queued, in_source) {
 		struct endpoint *child = made_by(endpoint, queued);
 
@@ -65,7 +65,7 @@ void endpoint_migrate(struct endpoint *endpoint, struct channel *channel, int pr
 	struct channel *old = endpoint->events.channel;
 	struct queued_event *queued;
 
-	source_recall(&endpoint->events, programs_fd, endpoint->tree);
+	source_recall(&endpoint->events, programs_fd, endpoint->table);
 	TAILQ_FOREACH(queued, &endpoint->events.queued, in_source) {
 		struct endpoint *child = made_by(endpoint, queued);
 
@@ -133,7 +133,7 @@ static enum admission admit(struct connection *connection, const struct cm_messa
 	uint32_t handle = CM_PASSIVE_HANDLE | connection_id(connection) % CM_PASSIVE_HANDLE;
 	struct cm_event event = {.type = RDMA_CM_EVENT_CONNECT_REQUEST, .new_id = handle, .cause = *request};
 	struct endpoint *child = listener->events.queued_count < MOST_WAITING_REQUESTS
-					 ? endpoint_new(listener->tree, handle, listener->events.channel)
+					 ? endpoint_new(listener->table, handle, listener->events.channel)
 					 : NULL;
 
 	if (!child)

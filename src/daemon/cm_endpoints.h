@@ -5,8 +5,8 @@
 #include "daemon/cm_ports.h"
 
 struct endpoint {
-	struct event_source events; /* first: its handle is the key of `tree` */
-	void **tree;                /* of its session's endpoints */
+	struct event_source events; /* first: its handle is the key of `table` */
+	struct key_table *table;    /* of its session's endpoints */
 	struct port_holder port;
 	struct connection *connection;
 	struct cm_address destination; /* of its own request */
@@ -16,7 +16,7 @@ struct endpoint {
 void endpoints_start(void);
 
 /* NULL if memory is short. */
-struct endpoint *endpoint_new(void **tree, uint32_t handle, struct channel *channel);
+struct endpoint *endpoint_new(struct key_table *table, uint32_t handle, struct channel *channel);
 
 /* `programs_fd` is the program's end of the endpoint's channel, or -1 if that is closing. */
 void endpoint_destroy(struct endpoint *endpoint, int programs_fd);

@@ -5,7 +5,7 @@
 #include "daemon/cm_sessions.h"
 
 #include "base/bits.h"
-#include "base/tree.h"
+#include "base/table.h"
 #include "daemon/clients.h"
 #include "daemon/cm_endpoints.h"
 #include "daemon/cm_transport.h"
@@ -23,7 +23,7 @@ enum { COMMANDS_IN_A_TURN = 1024 };
 
 struct cm_session {
 	struct watch socket;
-	void *channels, *endpoints; /* trees */
+	struct key_table channels, endpoints;
 	bool being_served;
 	bool networked;
 	LIST_ENTRY(cm_session) link;
@@ -59,7 +59,7 @@ static void close_channel(struct cm_session *session, struct channel *channel)
 {
 	while (!LIST_EMPTY(&channel->sources))
 		endpoint_destroy(container_of(LIST_FIRST(&channel->sources), struct endpoint, events), -1);
-	tree_remove(&session->channels, channel->number);
+	table_remove(&session->channels, channel->number);
 	loop_close(&channel->socket);
 	free(channel);
 	cm_transport_settle();
@@ -76,12 +76,12 @@ static void channel_hung_up(struct watch *watch, uint32_t events)
 		free_session(session);
 		return;
 	}
-	channel = tree_find(&session->channels, number);
+	channel = table_find(&session->channels, number);
 	if (channel && !LIST_EMPTY(&channel->sources)) {
 		session->being_served = true;
 		catch_up();
 		session->being_served = false;
-		channel = tree_find(&session->channels, number);
+		channel = table_find(&session->channels, number);
 	}
 	if (channel)
 		close_channel(session, channel);
@@ -99,7 +99,7 @@ static int open_channel(struct order *order)
 				    .networked = order->session->networked};
 	channel_init(channel);
 	order->fd = -1;
-	if (!loop_watch(&channel->socket, 0) && tree_add(&order->session->channels, &channel->number))
+	if (!loop_watch(&channel->socket, 0) && table_add(&order->session->channels, &channel->number))
 		return 0;
 	loop_close(&channel->socket);
 	free(channel);
@@ -204,7 +204,7 @@ static const struct {
 static bool order_could_show(const struct order *order)
 {
 	uint32_t operation = order->command.operation;
-	const struct endpoint *endpoint = tree_find(&order->session->endpoints, order->command.id);
+	const struct endpoint *endpoint = table_find(&order->session->endpoints, order->command.id);
 
 	return operation == CM_BIND || ((operation == CM_DISCONNECT || operation == CM_DESTROY) && endpoint &&
 					endpoint->connection && connection_awaits_rtu(endpoint->connection));
@@ -222,9 +222,9 @@ static int carry_out(struct order *order)
 
 	enum subject subject = operations[command->operation].subject;
 
-	if (subject != ABOUT_SESSION && !(order->channel = tree_find(&session->channels, command->channel)))
+	if (subject != ABOUT_SESSION && !(order->channel = table_find(&session->channels, command->channel)))
 		return EBADF;
-	if (subject == ABOUT_ENDPOINT && !(order->endpoint = tree_find(&session->endpoints, command->id)) &&
+	if (subject == ABOUT_ENDPOINT && !(order->endpoint = table_find(&session->endpoints, command->id)) &&
 	    !(order->endpoint = endpoint_new(&session->endpoints, command->id, order->channel)))
 		return ENOMEM;
 	if (order->endpoint)
@@ -261,10 +261,10 @@ static bool serve_session(struct cm_session *session)
 
 	bool alive = !error || error == EAGAIN;
 
-	if (!alive && session->endpoints)
+	if (!alive && table_any(&session->endpoints))
 		catch_up();
-	while (!alive && session->channels)
-		close_channel(session, tree_any(&session->channels));
+	for (struct channel *channel; !alive && (channel = table_any(&session->channels));)
+		close_channel(session, channel);
 	session->being_served = false;
 	return alive;
 }
