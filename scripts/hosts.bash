@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034 # pair.bash reads two of its variables
 # Two hosts made of network namespaces, for the tests and benchmarks of the wire. Source it after pair.bash.
 # Each has an interface eth0, and the two are joined by a veth pair. An ordinary user can make them wherever
 # the kernel allows user namespaces.

@@ -105,6 +105,8 @@ both_ways() {
 	done
 }
 
+in_guest client true
+await_guest status # it has booted
 both_ways rping -V -C 50 -S 5000
 both_ways ibv_rc_pingpong -g @GID@ -c -n 100 -s 2501
 both_ways ibv_uc_pingpong -g @GID@ -c -n 100 -s 2501

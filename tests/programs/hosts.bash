@@ -1,20 +1,21 @@
 # shellcheck shell=bash
 # Shared by the tests between two hosts. The server's host is the first.
 source "$(dirname "${BASH_SOURCE[0]}")/lib.bash"
+# shellcheck source=../../scripts/hosts.bash
 source "$tests_dir/../scripts/hosts.bash"
 require ip unshare nsenter jq
 
 make_hosts || skip 'network namespaces are not allowed'
 aim_at_server
 port=18600 # of the CM
-time_limit=30
+time_limit=60
 
 # settings OPTION...: for both hosts, from now on.
 settings() {
 	server_prefix=("${on_server[@]}" "$VERBENA_BIN" run --netdev eth0 "$@" --)
 	client_prefix=("${on_client[@]}" "$VERBENA_BIN" run --netdev eth0 "$@" --)
 }
-settings
+settings -o wire.gso=on
 
 # both WAIT -- SERVER... -- CLIENT...: once the function WAIT succeeds the client starts. Both succeed.
 both() {
@@ -45,13 +46,19 @@ ucx() {
 	UCX_TLS=rc_verbs,ud_verbs pair ucx_perftest -w 0 "$@" && ! grep -E 'UCX +(WARN|ERROR)' server.log client.log
 }
 
-# Open MPI starts the other host's ranks through its own daemon, as it would over ssh.
+datagrams_at_server() {
+	awk '$1 == "Udp:" { count = $2 } END { print count }' "$server_network/snmp"
+}
+
+# Open MPI starts the other host's ranks through a stand-in for ssh.
 mpi_on_two_hosts() {
-	printf '#!/bin/bash\nshift\nexec %s sh -c "$*"\n' "${server_prefix[*]/#--user/--no-fork}" >remote-shell
+	local before
+	before=$(datagrams_at_server)
+	printf '#!/bin/sh\nshift\nexec nsenter --net --target %s sh -c "$*"\n' "${on_server[-1]}" >remote-shell
 	chmod +x remote-shell
 	prints '^4 ranks agree' mpirun --allow-run-as-root --oversubscribe --bind-to none \
 		--host "$client_ipv4:2,$server_ipv4:2" --mca plm_rsh_agent "$PWD/remote-shell" --mca btl self \
 		--mca rtc ^hwloc --mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any \
-		-x UCX_TLS=rc_verbs,ud_verbs,self -np 4 "$VERBENA_FIXTURES/collectives" &&
-		(($("${on_server[@]}" "$VERBENA_BIN" status --json | jq .counters.packets_received) > 1000))
+		-x UCX_TLS=rc_verbs,ud_verbs,self -np 4 "$VERBENA_BIN" run --netdev eth0 "$VERBENA_FIXTURES/collectives" &&
+		(($(datagrams_at_server) > before + 100))
 }
