@@ -47,6 +47,7 @@ struct wire_requester {
 
 /* Under its own lock. The message is open while the expected PSN lies between its two. */
 struct wire_responder {
+	_Atomic shared_flag is_delivering; /* a message, whose ACK has yet to go */
 	shared_flag has_message;
 	uint8_t opcode;
 	shared_flag has_gap; /* the expected packet has been asked for again */

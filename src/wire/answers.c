@@ -127,12 +127,26 @@ static void take_response(const struct arrival *arrival, struct packet *packet, 
 	flight_advance(qp, wire->acknowledged + packet->count);
 }
 
+static bool is_plain_ack(const struct packet *packet)
+{
+	return packet->kind == KIND_ACK && packet->syndrome <= ACK_WITHOUT_CREDITS;
+}
+
+/* For an answer to nothing that is in flight. */
+static void note_stale(struct wire_requester *wire, const struct packet *packet)
+{
+	if (wire->has_answered && psn_distance(packet->psn, wire->acknowledged) < 0)
+		flight_note_backlog(wire);
+	else if (!wire->has_answered && (is_plain_ack(packet) || packet->syndrome == NAK_SEQUENCE))
+		wire->peer_expects = psn_wrap(packet->psn + is_plain_ack(packet)) + 1;
+}
+
 void answer_take(const struct arrival *arrival, struct packet *packet)
 {
 	struct qp_context *qp = arrival->qp;
 	struct wire_requester *wire = &qp->wire.requester;
 	int32_t ahead = psn_distance(packet->psn, wire->acknowledged);
-	bool is_ack = packet->kind == KIND_ACK && packet->syndrome <= ACK_WITHOUT_CREDITS;
+	bool is_ack = is_plain_ack(packet);
 	struct place place;
 
 	if (ahead < 0 && (uint32_t)-ahead < packet->count) {
@@ -141,8 +155,7 @@ void answer_take(const struct arrival *arrival, struct packet *packet)
 	}
 	if (ahead < 0 || (uint32_t)ahead + packet->count > unacknowledged(wire) ||
 	    wire->verdict > VERDICT_RNR) {
-		if (packet->kind == KIND_ACK && (is_ack || packet->syndrome == NAK_SEQUENCE))
-			wire->peer_expects = wire->has_answered ? 0 : psn_wrap(packet->psn + is_ack) + 1;
+		note_stale(wire, packet);
 		return;
 	}
 	wire->has_answered = true;

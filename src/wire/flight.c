@@ -63,11 +63,19 @@ static void measure_round_trip(struct wire_requester *wire, uint64_t now)
 	wire->timed_since_ns = 0;
 }
 
+static uint64_t timeout_ns(const struct qp_context *qp)
+{
+	return MAX(ack_timeout_ns(qp->attr.timeout), MIN_TIMEOUT_NS);
+}
+
+/* The queue at a slow peer must not grow until packets time out in it. */
 static void widen(struct qp_context *qp, uint32_t packets)
 {
 	struct wire_requester *wire = &qp->wire.requester;
 	uint32_t window = flight_window(qp), credit = wire->window_credit + packets * WINDOW_STEP;
 
+	if (wire->round_trip_ns > timeout_ns(qp) / 4)
+		return;
 	wire->window = MIN(window + (wire->has_lost ? credit / window : packets), MAX_WINDOW);
 	wire->window_credit = credit % window;
 }
@@ -86,6 +94,11 @@ void flight_advance(struct qp_context *qp, uint32_t psn)
 	qp->requester.timeouts = qp->requester.rnr_naks = 0;
 	if (qp->requester.stall == STALL_RNR)
 		qp->requester.stall = STALL_IN_FLIGHT;
+}
+
+void flight_note_backlog(struct wire_requester *wire)
+{
+	wire->waiting_since_ns = wire->sent_at_ns = MAX(wire->waiting_since_ns, now_ns());
 }
 
 /* An answer could be to either copy of a packet, so it measures nothing. */
@@ -113,10 +126,7 @@ void flight_note_loss(struct qp_context *qp)
 
 static uint64_t time_out_at(const struct qp_context *qp)
 {
-	uint64_t timeout_ns = ack_timeout_ns(qp->attr.timeout);
-
-	return timeout_ns == NEVER ? NEVER
-				   : qp->wire.requester.waiting_since_ns + MAX(timeout_ns, MIN_TIMEOUT_NS);
+	return timeout_ns(qp) == NEVER ? NEVER : qp->wire.requester.waiting_since_ns + timeout_ns(qp);
 }
 
 static uint64_t probe_at(const struct wire_requester *wire)

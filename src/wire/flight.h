@@ -24,6 +24,9 @@ void flight_depart(struct wire_requester *wire, uint32_t end_psn, uint64_t now);
 /* Notes that all packets before `psn`, which lies ahead, have arrived. */
 void flight_advance(struct qp_context *qp, uint32_t psn);
 
+/* The peer is still working through copies of packets that it had. There are only so many of those. */
+void flight_note_backlog(struct wire_requester *wire);
+
 /* The peer has shown that the oldest packet, or its answer, is lost. */
 void flight_note_loss(struct qp_context *qp);
 

@@ -131,6 +131,21 @@ static void dispatch(struct reception *reception, struct packet *packet)
 	}
 }
 
+/* `run` waits for the packets that carry on its message. An ACK rides behind a reply only because it is
+ * shorter, and is taken first. */
+static void take_packet(struct reception *reception, struct packet *run, struct packet *next)
+{
+	if (run->count && packet_merge(run, next))
+		return;
+	if (run->count && !packet_is_response(run) && next->kind == KIND_ACK) {
+		dispatch(reception, next);
+		return;
+	}
+	if (run->count)
+		dispatch(reception, run);
+	*run = *next;
+}
+
 static COLD void record(const struct envelope *envelope, const struct frame *frame, uint32_t qpn,
 			const uint8_t *bytes, size_t length)
 {
@@ -160,11 +175,8 @@ static void take_burst(struct agent *agent, const struct function *own, const st
 		agent_count(agent, intact ? COUNT_PACKETS_RECEIVED : COUNT_PACKETS_MALFORMED, 1);
 		if (parsed && unlikely(load_relaxed(&wire_port()->has_captures)))
 			record(envelope, &frame, next.qpn, bytes, length);
-		if (intact && !(run.count && packet_merge(&run, &next))) {
-			if (run.count)
-				dispatch(&reception, &run);
-			run = next;
-		}
+		if (intact)
+			take_packet(&reception, &run, &next);
 		at += length;
 		frame.id++;
 	} while (at < burst->length);

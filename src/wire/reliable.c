@@ -7,6 +7,7 @@
 #include "wire/blame.h"
 #include "wire/flight.h"
 #include "wire/owed_ack.h"
+#include "wire/requests.h"
 #include "wire/segments.h"
 #include "wire/wire.h"
 
@@ -263,5 +264,7 @@ enum step reliable_attempt(struct agent *agent, struct function *function, struc
 	wire->cursor = push.cursor = current_cursor(qp);
 	push.window = flight_window(qp);
 	sender_open_qp(&push.sender, agent, qp, &path, request_outlet(qp), false);
+	if (!unacknowledged(wire))
+		requests_ack_ahead(&push.sender, qp);
 	return push_all(&push);
 }

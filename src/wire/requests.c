@@ -20,7 +20,7 @@ void requests_open(struct responding *responding, const struct arrival *arrival)
 		arrival->envelope->outlet == OUTLET_NETWORK ? OUTLET_NETWORK : OUTLET_LOOP_RESPONSES;
 
 	responding->arrival = arrival;
-	responding->owes_ack = responding->has_received = false;
+	responding->owes_ack = false;
 	sender_open_qp(&responding->sender, arrival->agent, arrival->qp, &path, outlet, true);
 }
 
@@ -56,16 +56,32 @@ static void send_nak(struct responding *responding, uint32_t psn, unsigned syndr
 	responding->owes_ack &= psn != expected_psn(responding->arrival->qp);
 }
 
+static struct packet current_ack(const struct qp_context *qp)
+{
+	return reply_to(qp, KIND_ACK, expected_psn(qp) - 1, ACK_WITHOUT_CREDITS);
+}
+
 void requests_close(struct responding *responding, bool may_defer)
 {
-	const struct qp_context *qp = responding->arrival->qp;
+	struct qp_context *qp = responding->arrival->qp;
 	struct sender *sender = &responding->sender;
-	struct packet ack = reply_to(qp, KIND_ACK, expected_psn(qp) - 1, ACK_WITHOUT_CREDITS);
+	struct packet ack = current_ack(qp);
 
-	if (responding->owes_ack &&
-	    !(may_defer && responding->has_received && owed_ack_defer(sender, qp, &ack)))
+	may_defer &= load_relaxed(&qp->wire.responder.is_delivering);
+	if (responding->owes_ack && !(may_defer && owed_ack_defer(sender, qp, &ack)))
 		send_reply(responding, &ack);
 	sender_flush(sender);
+	store_relaxed(&qp->wire.responder.is_delivering, false);
+}
+
+void requests_ack_ahead(struct sender *sender, const struct qp_context *qp)
+{
+	struct packet ack;
+
+	if (likely(!load_relaxed(&qp->wire.responder.is_delivering)))
+		return;
+	ack = current_ack(qp);
+	sender_add(sender, &ack);
 }
 
 /* Asks the engine until it gives an answer that stands. VERDICT_NO_RESPONSE if the QP has changed. */
@@ -182,13 +198,13 @@ static enum verdict take_data(struct responding *responding, const struct packet
 		open_message(&qp->wire.responder, packet);
 	if (!fit_into_message(arrival->agent, qp, packet, &request))
 		return refuse_packet(arrival, packet, &request);
+	if (packet->is_last && opcode_table[packet->kind].traits & TAKES_RECEIVE)
+		store_relaxed(&qp->wire.responder.is_delivering, true);
 
 	enum verdict verdict = carry_out(arrival, packet, &request);
 
-	if (!verdict && packet->is_last) {
+	if (!verdict && packet->is_last)
 		qp->wire.responder.has_message = false;
-		responding->has_received |= opcode_table[packet->kind].traits & TAKES_RECEIVE;
-	}
 	return verdict;
 }
 

@@ -8,8 +8,7 @@
 struct responding {
 	const struct arrival *arrival;
 	struct sender sender;
-	bool owes_ack;     /* one covers all that a burst asks for */
-	bool has_received; /* a message, to which the program may be about to reply */
+	bool owes_ack; /* one covers all that a burst asks for */
 };
 
 void requests_open(struct responding *responding, const struct arrival *arrival);
@@ -19,3 +18,8 @@ void request_take(struct responding *responding, struct packet *packet);
 
 /* `may_defer` says that the QP's own program is here, so that the ACK can wait for its reply. */
 void requests_close(struct responding *responding, bool may_defer);
+
+/* For the QP's requester, with an empty burst and no lock. A program that is woken by a message can reply
+ * before the message's ACK has gone. On a card the ACK comes first, and programs count on it; so this adds
+ * one. */
+void requests_ack_ahead(struct sender *sender, const struct qp_context *qp);

@@ -32,6 +32,7 @@ for verb in send write read atomic; do
 	check perftest "ib_${verb}_lat"
 	check perftest "ib_${verb}_bw"
 done
+check perftest ib_send_lat --events
 check perftest ib_send_bw -c XRC
 check perftest_through_cm ib_write_bw
 check ucx -t tag_lat -n 200
