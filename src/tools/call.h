@@ -12,7 +12,7 @@ struct verb_call {
 	char arguments[400];
 };
 
-/* The verb that this thread is in, and the address that it returns to. */
+/* The verb that this thread is in, and the address that it returns to; between verbs that is NULL. */
 extern _Thread_local struct caller {
 	enum verb verb;
 	const void *site;
@@ -27,6 +27,12 @@ static inline const struct tool_settings *tools(void)
 bool call_begin(struct verb_call *call, enum verb verb, const void *site);
 void call_describe(struct verb_call *call, const char *format, ...) PRINTF_LIKE(2);
 
+static inline void call_leave(const struct verb_call *call)
+{
+	(void)call;
+	caller.site = NULL;
+}
+
 /* What the verb returns when it fails with call->error. */
 int call_failure(const struct verb_call *call);
 
@@ -38,7 +44,7 @@ void *call_created(const struct verb_call *call, enum object_kind kind, void *ob
 void trace(const char *format, ...) PRINTF_LIKE(1);
 
 #define BEGIN(verb, ...) \
-	struct verb_call call; \
+	struct verb_call call __attribute__((cleanup(call_leave))); \
 	if (call_begin(&call, VERB_##verb, __builtin_return_address(0))) \
 	call_describe(&call, __VA_ARGS__)
 

@@ -175,7 +175,12 @@ static int wrapped_start_poll(struct ibv_cq_ex *cq, struct ibv_poll_cq_attr *att
 
 static int wrapped_next_poll(struct ibv_cq_ex *cq)
 {
-	return show_current("ibv_next_poll", cq, provider_next_poll(cq));
+	caller.site = __builtin_return_address(0);
+
+	int error = show_current("ibv_next_poll", cq, provider_next_poll(cq));
+
+	caller.site = NULL;
+	return error;
 }
 
 void data_path_wrap_context(struct ibv_context_ops *slots)

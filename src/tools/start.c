@@ -48,9 +48,11 @@ static void at_last(int status, void *unused)
 	(void)unused;
 	if (status)
 		return;
-	chaos_drain_all(NULL);
-	flights_inspect_all();
-	objects_report_leaks();
+	if (!caller.site) { /* or else a signal handler exits, and the verb under it may hold any lock */
+		flights_inspect_all();
+		objects_report_leaks();
+		chaos_drain_all(NULL);
+	}
 	findings_decide_exit();
 }
 

@@ -110,13 +110,13 @@ struct ibv_qp *watch_qp(struct ibv_qp *qp, struct ibv_qp_cap asked)
 	return qp;
 }
 
-/* A card would long have done what chaos holds back, and some checks have their last chance. */
+/* The last chance for some checks. And a card would long have done what chaos holds back. */
 static void before_stopping(struct watched_qp *watched)
 {
-	chaos_drain(watched);
 	room_check_at_end(&watched->sq);
 	flights_inspect(&watched->sq);
 	flights_inspect(&watched->rq);
+	chaos_drain(watched);
 }
 
 int watched_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)

@@ -1,5 +1,7 @@
 /* --check at the edges of its rules. The gallery in examples/bugs has the plain cases. */
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 
 #include "support/test.h"
 
@@ -181,4 +183,36 @@ TEST(a_forked_child_does_not_answer_for_its_parents_requests)
 
 	post_recv(p.a, .id = 1, .length = 100);
 	process_join(process_start(reuse_inherited_buffer, p.a));
+}
+
+static void exit_now(int number)
+{
+	(void)number;
+	exit(0); // NOLINT(bugprone-signal-handler): programs do
+}
+
+static void post_until_interrupted(void *unused)
+{
+	struct pair p = pair_open_local(OPTIONS());
+
+	(void)unused;
+	assert_true(signal(SIGALRM, exit_now) != SIG_ERR);
+	for (bool armed = false;; armed = true) {
+		post(p.a, IBV_WR_RDMA_WRITE, .length = 256 * KIB);
+		expect_send(p.a, 0);
+		if (!armed)
+			assert_ok(
+				setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 2000}, NULL));
+	}
+}
+
+TEST(a_signal_handler_may_exit_from_inside_a_verb)
+{
+	if (SANITIZED)
+		test_skip("a sanitizer's own work at exit is not safe in a handler");
+	setenv("VERBENA_CHECK", "on", 1);
+	setenv("VERBENA_CHECK_SKIP", "leak", 1);
+	setenv("VERBENA_CHAOS", "1", 1);
+	for (int i = 0; i < 8; i++)
+		process_join(process_start(post_until_interrupted, NULL));
 }
