@@ -20,7 +20,7 @@ void cq_redo(struct function *function, struct cq_context *cq)
 	if (head & CQE_DATA_IN_RING)
 		cq->data_produced = cq->redo_data_produced;
 	fence_stores();
-	cq->produced++;
+	__atomic_store_n(&cq->produced, cq->produced + 1, __ATOMIC_RELAXED);
 }
 
 void cq_stamp(struct cqe *cqe)

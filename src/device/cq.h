@@ -114,7 +114,7 @@ static HOT_INLINE void cq_publish(struct cq_context *cq, struct cqe *cqe, uint32
 	if (head & CQE_DATA_IN_RING)
 		cq->data_produced = cq->redo_data_produced;
 	fence_stores();
-	cq->produced = n + 1;
+	__atomic_store_n(&cq->produced, n + 1, __ATOMIC_RELAXED); /* polls peek at it with no lock */
 }
 
 void cq_fire(struct function *function, struct cq_context *cq, bool solicited);
