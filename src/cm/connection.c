@@ -291,6 +291,12 @@ static void receive_rej(struct connection *connection, const struct cm_message *
 		enter_closed(connection);
 		return;
 	}
+	if (connection->state == STATE_REQ_SENT && rej->status == REJECT_INVALID_SERVICE_ID &&
+	    hooks->clock_ns() < connection->asks_again_until_ns) {
+		connection->retries_left = connection->retries + 1;
+		enter(connection, STATE_REQ_SENT, duration_ns(LISTENER_POLL));
+		return;
+	}
 	if (!is_connecting(connection) && connection->state != STATE_ESTABLISHED &&
 	    connection->state != STATE_DREQ_SENT)
 		return;
@@ -456,6 +462,11 @@ struct connection *connection_request(void *owner, const struct cm_message *requ
 	set_times(connection, &message, ANSWER_TIMEOUT);
 	ask(connection, message, message.kind == CM_REQ ? STATE_REQ_SENT : STATE_SIDR_SENT);
 	return connection;
+}
+
+void connection_expect_listener(struct connection *connection)
+{
+	connection->asks_again_until_ns = hooks->clock_ns() + LISTENER_POLLS * duration_ns(LISTENER_POLL);
 }
 
 void connection_adopt(struct connection *connection, void *owner)

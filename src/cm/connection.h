@@ -46,6 +46,9 @@ uint64_t connections_tick(void);
 /* Sends a REQ or SIDR_REQ. NULL if there is no room for another connection. */
 struct connection *connection_request(void *owner, const struct cm_message *request);
 
+/* Has a REQ go again for a moment, should it find nobody listening. */
+void connection_expect_listener(struct connection *connection);
+
 void connection_adopt(struct connection *connection, void *owner);
 
 /* Unique, even modulo MAX_CONNECTIONS, until the connection is released. */

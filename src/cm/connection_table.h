@@ -41,10 +41,11 @@ struct connection {
 	bool peer_is_slow; /* an MRA has come */
 	bool concluded;    /* `last_sent` is a REJ or SIDR_REP */
 	uint8_t retries, retries_left;
-	uint64_t answer_ns;   /* how long the peer may take to answer */
-	uint64_t retry_ns;    /* the same, or what an MRA has asked for */
-	uint64_t timewait_ns; /* how long its packets may live */
-	uint64_t deadline_ns; /* 0 without a timer */
+	uint64_t answer_ns;           /* how long the peer may take to answer */
+	uint64_t retry_ns;            /* the same, or what an MRA has asked for */
+	uint64_t timewait_ns;         /* how long its packets may live */
+	uint64_t asks_again_until_ns; /* when told that nobody listens */
+	uint64_t deadline_ns;         /* 0 without a timer */
 	LIST_ENTRY(connection) timed;
 	struct peer_name names[PEER_KEYS];
 	bool listed[PEER_KEYS];

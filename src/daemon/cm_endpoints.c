@@ -3,7 +3,7 @@
 #include "base/table.h"
 #include "cm/address.h"
 #include "daemon/cm_transport.h"
-#include "fabric/link.h"
+#include "fabric/gids.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -93,6 +93,9 @@ static _Atomic bool *withdrawn(const struct endpoint *endpoint)
 	return &directory->cm.withdrawn[endpoint->events.handle % MAX_CONNECTIONS];
 }
 
+/* perftest connects twice, and counts on its server to listen again sooner than a card can connect. */
+static struct cm_address last_remote_listener;
+
 static void report(void *owner, enum rdma_cm_event_type type, int status, const struct cm_message *cause)
 {
 	struct endpoint *endpoint = owner;
@@ -104,6 +107,8 @@ static void report(void *owner, enum rdma_cm_event_type type, int status, const 
 	}
 	if (cause)
 		event.cause = *cause;
+	if (cause && type == RDMA_CM_EVENT_CONNECT_RESPONSE && cm_gid_is_remote(&cause->source))
+		last_remote_listener = endpoint->destination;
 	if (cause && status && endpoint->destination.family && !cm_gid_is_remote(&cause->source)) {
 		const struct port_holder *nearest = ports_nearest(&endpoint->destination);
 
@@ -158,6 +163,9 @@ static void send_request(struct endpoint *endpoint, const struct cm_message *req
 	endpoint->connection = connection_request(endpoint, request);
 	if (!endpoint->connection)
 		report(endpoint, RDMA_CM_EVENT_CONNECT_ERROR, -ENOMEM, NULL);
+	else if (endpoint->destination.port == last_remote_listener.port &&
+		 gid_equal(&endpoint->destination.host, &last_remote_listener.host))
+		connection_expect_listener(endpoint->connection);
 }
 
 void endpoint_send(struct endpoint *endpoint, const struct cm_message *message)

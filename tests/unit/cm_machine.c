@@ -267,6 +267,24 @@ static void an_unanswered_request_goes_16_times(void **state)
 	assert_int_equal(world.now - start, 16 * ((UINT64_C(4096) << 20) + (UINT64_C(4096) << 19)));
 }
 
+static void a_request_that_expects_a_listener_goes_again_for_a_moment(void **state)
+{
+	uint64_t start = world.now;
+	struct cm_message rej = unpacked(captured(REJ_OF_REQ));
+
+	(void)state;
+	ask_for_connection();
+	connection_expect_listener(world.client.connection);
+	rej.source = server_gid;
+	rej.destination = client_gid;
+	rej.receiver_id = connection_id(world.client.connection);
+	for (receive_message(rej); !world.client.event_count; receive_message(rej))
+		assert_true(skip_to_next_timer());
+	expect_events(world.client, RDMA_CM_EVENT_REJECTED);
+	assert_int_equal(world.in_flight, 26);
+	assert_true(world.now - start < SECOND);
+}
+
 static void a_slow_listener_asks_for_time(void **state)
 {
 	(void)state;
@@ -422,6 +440,7 @@ int main(void)
 		CASE(a_header_cannot_claim_another_destination),
 		CASE(answers_are_linuxs_byte_for_byte),
 		CASE(an_unanswered_request_goes_16_times),
+		CASE(a_request_that_expects_a_listener_goes_again_for_a_moment),
 		CASE(a_slow_listener_asks_for_time),
 		CASE(a_request_waits_a_moment_for_a_listener_that_is_expected),
 		CASE(an_unanswered_disconnection_still_ends),
