@@ -83,7 +83,7 @@ enum { CM_WINDOW = 32 };
 enum cm_origin { CM_FROM_PEER, CM_FROM_RESOLUTION, CM_FROM_PROGRAM };
 
 struct cm_event {
-	uint32_t id;
+	uint32_t id;   /* first, to be peeked at */
 	uint32_t type; /* enum rdma_cm_event_type */
 	int32_t status;
 	uint32_t new_id; /* of a request */

@@ -3,6 +3,7 @@
 #include "base/libfabric.h"
 #include "base/random.h"
 #include "cm/address.h"
+#include "cm/batch.h"
 #include "cm/commands.h"
 #include "cm/mad.h"
 #include "cm/session.h"
@@ -158,13 +159,12 @@ int ucma_get_event(struct ucma_call *call)
 	enum { MULTICAST_QPN = 0xffffff };
 	struct ucma_abi_event_resp *out = &call->out.event;
 	struct cm_event event;
-	int error = session_read_event(call->fd, call->channel, &event);
-	struct id *id = error ? NULL : id_find(event.id);
+	struct id *id;
+	int error = batch_read_event(call->fd, call->channel, &event, &id);
 
 	call->must_wait = !id && (!error || error == EAGAIN);
 	if (!id)
 		return error;
-	id->events_read++;
 	if (put_off(id, &event, call->fd))
 		return EAGAIN;
 	out->uid = id->uid;

@@ -3,6 +3,7 @@
 #include "base/explain.h"
 #include "base/table.h"
 #include "cm/address.h"
+#include "cm/batch.h"
 #include "cm/commands.h"
 #include "cm/session.h"
 #include "fabric/gids.h"
@@ -85,6 +86,7 @@ int id_wrong_state(const struct id *id, const char *call, const char *need)
 		[ID_CONNECTED] = "is connected",
 		[ID_FINISHED] = "has finished its connection or request",
 		[ID_GROUP] = "is a multicast membership",
+		[ID_BELL] = "is Verbena's own",
 	};
 
 	return refuse(EINVAL, "%s: the id %s, but must %s", call, states[id->state], need);
@@ -113,6 +115,8 @@ struct cm_path id_default_path(const struct id *id)
 
 int id_destroy(struct id *id, int fd)
 {
+	batch_withdraw(id, fd, false);
+
 	bool known = id->known_to_daemon;
 	struct cm_command command = id_command(id, CM_DESTROY);
 
@@ -158,6 +162,8 @@ int ucma_destroy_id(struct ucma_call *call)
 
 static int migrate(struct id *id, int old_fd, uint32_t channel)
 {
+	batch_withdraw(id, old_fd, true);
+
 	struct cm_command command = id_command(id, CM_MIGRATE);
 
 	command.channel = channel;

@@ -19,6 +19,7 @@ enum id_state {
 	ID_CONNECTED,
 	ID_FINISHED,
 	ID_GROUP, /* a multicast membership: it has a handle and events too */
+	ID_BELL,  /* see batch.h */
 };
 
 struct id {
@@ -44,6 +45,12 @@ struct id {
 	struct id *member; /* of a membership */
 	LIST_HEAD(, id) groups;
 	LIST_ENTRY(id) group_link;
+	struct {
+		bool waiting;
+		uint32_t type;
+		int32_t status;
+		TAILQ_ENTRY(id) link;
+	} batched; /* its event in a batch */
 };
 
 /* A handle of 0 asks for a free one. NULL, with an explanation, if memory is short. */
@@ -57,7 +64,7 @@ int id_destroy(struct id *id, int fd);
 /* A command about the id, which the daemon then knows of. */
 struct cm_command id_command(struct id *id, enum cm_operation operation);
 
-/* Queues an event that the process itself has worked out. */
+/* Has the daemon queue an event that the process itself has worked out. */
 int id_post(struct id *id, uint32_t type, int status);
 
 /* Fails with EINVAL, and says what the id's state is and what `call` needs. */

@@ -3,6 +3,7 @@
 #include "base/explain.h"
 #include "base/sys.h"
 #include "cm/address.h"
+#include "cm/batch.h"
 #include "cm/commands.h"
 #include "fabric/gids.h"
 #include "wire/wire.h"
@@ -130,10 +131,10 @@ static int resolve(struct id *id, struct cm_address source, struct cm_address pe
 	if (error)
 		return error;
 	if (status)
-		return id_post(id, RDMA_CM_EVENT_ADDR_ERROR, -status);
+		return batch_post(id, RDMA_CM_EVENT_ADDR_ERROR, -status);
 	id->peer = peer;
 	id->state = ID_ADDRESS_RESOLVED;
-	return id_post(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	return batch_post(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 }
 
 static int resolve_sockets(struct id *id, const void *from, size_t from_bytes, const void *to,
@@ -170,7 +171,7 @@ int id_take_path(struct id *id, struct cm_path path, const char *call)
 	id->path = path;
 	id->has_path = true;
 	id->state = ID_ROUTE_RESOLVED;
-	return id_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+	return batch_post(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 }
 
 int ucma_resolve_route(struct ucma_call *call)

@@ -257,7 +257,7 @@ int session_read_event(int fd, uint32_t channel, struct cm_event *event)
 	int error = packet_receive(fd, event, sizeof(*event), &no_fd, MSG_DONTWAIT);
 
 	if (error)
-		return error == EAGAIN ? error : lost(error);
+		return error == EAGAIN || error == EBADF || error == ENOTSOCK ? EAGAIN : lost(error);
 	/* Waiting keeps the descriptor readable for as long as there are events. A failure shows next time.
 	 */
 	if (event->ends_window)

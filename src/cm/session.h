@@ -37,7 +37,7 @@ int session_ask(struct cm_command *command, int fd, struct cm_answer *answer);
 /* The same, where the verdict can only be a shortage in the daemon; it gives that as its error. */
 int session_do(struct cm_command *command, int fd);
 
-/* Takes a channel's next event. Fails silently with EAGAIN if there is none. */
+/* Takes a channel's next event. Fails silently with EAGAIN if there is none, or `fd` has been closed. */
 int session_read_event(int fd, uint32_t channel, struct cm_event *event);
 
 /* Takes the lock itself. Gives the fabric's listener number `index`, or ENOENT. */

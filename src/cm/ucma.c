@@ -3,11 +3,13 @@
 
 #include "base/bits.h"
 #include "base/explain.h"
+#include "cm/batch.h"
 #include "cm/commands.h"
 #include "cm/session.h"
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Offsets in a command, of which 0 means that it has no such member. */
 static const struct command {
@@ -81,7 +83,7 @@ bool ucma_is_channel(int fd)
 int ucma_find_id(uint32_t handle, uint32_t channel, struct id **id)
 {
 	*id = id_find(handle);
-	if (!*id)
+	if (!*id || (*id)->state == ID_BELL)
 		return refuse(ENOENT, "this process has no rdma_cm_id with the handle %#x", handle);
 	if ((*id)->channel != channel)
 		return refuse(EINVAL, "the rdma_cm_id with the handle %#x is on another event channel",
@@ -109,11 +111,23 @@ static int run_locked(const struct command *command, struct ucma_call *call)
 }
 
 /* The socket gives what a blocked read would: EAGAIN under O_NONBLOCK, EINTR or a restart, cancellation. */
-static int await_event(int fd)
+static int await_event(const struct ucma_call *call)
 {
+	struct channel_name name;
 	char byte;
 
-	return recv(fd, &byte, sizeof(byte), MSG_PEEK) < 0 && errno != ECONNRESET ? errno : 0;
+	batch_count_waiter(1);
+
+	int error = recv(call->fd, &byte, sizeof(byte), MSG_PEEK) < 0 ? errno : 0;
+
+	batch_count_waiter(-1);
+	if (error == EAGAIN || error == EINTR)
+		return error;
+	if (channel_name_of(call->fd, &name) && !memcmp(&name, &call->channel_name, sizeof(name)))
+		return 0;
+	/* Another thread has closed the channel, as rping's does. In the kernel this call would sleep on. */
+	pause();
+	return EINTR;
 }
 
 static int run(struct ucma_call *call)
@@ -136,7 +150,7 @@ static int run(struct ucma_call *call)
 	do {
 		call->must_wait = false;
 		error = run_locked(command, call);
-	} while (call->must_wait && !(error = await_event(call->fd)));
+	} while (call->must_wait && !(error = await_event(call)));
 	if (!error && command->response_at) {
 		memcpy(&response, (const char *)&call->in + command->response_at, sizeof(response));
 		memcpy(as_pointer(response), &call->out, MIN(header->out, sizeof(call->out)));
