@@ -14,5 +14,13 @@ void explain_text(uintptr_t kind, const char *text) __attribute__((cold));
 /* Explains, and evaluates to `error`: the only way in which a verb fails. */
 #define refuse(error, ...) (explain(__VA_ARGS__), (error))
 
+/* Passes on the error of a refusal made in another file, and tells the compiler that it is not 0. */
+static inline int refused(int error)
+{
+	if (!error)
+		__builtin_unreachable();
+	return error;
+}
+
 /* Prints one line whatever the settings, and however often: for a command's own errors. Keeps errno. */
 void complain(const char *format, ...) PRINTF_LIKE(1) __attribute__((cold));

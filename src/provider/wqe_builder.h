@@ -14,7 +14,7 @@ static HOT_INLINE int wqe_begin(struct qp *qp, struct send_wqe *wqe, unsigned op
 {
 	if (unlikely(load_relaxed(&qp->shared->state) < IBV_QPS_RTS ||
 		     !opcode_for(qp->verbs.qp_type, opcode) || work_queue_is_full(&qp->sq)))
-		return refuse_send(qp, opcode);
+		return refused(refuse_send(qp, opcode));
 	*wqe = (struct send_wqe){.head = opcode | (flags & WQE_SEND_FLAGS) << WQE_FLAGS_SHIFT};
 	return 0;
 }
@@ -61,7 +61,7 @@ int refuse_inline(const struct qp *qp, const struct send_wqe *wqe, uint64_t leng
 static HOT_INLINE int wqe_reserve_inline(struct qp *qp, struct send_wqe *wqe, uint64_t length, char **bytes)
 {
 	if (unlikely(length > qp->max_inline || !(wqe_info(wqe)->traits & SENDS_DATA)))
-		return refuse_inline(qp, wqe, length);
+		return refused(refuse_inline(qp, wqe, length));
 	wqe->head |= WQE_INLINE;
 	wqe->length = (uint32_t)length;
 	*bytes = length <= inline_bytes_in_wqe(qp->verbs.qp_type) ? (char *)wqe->inline_data : wqe_slice(qp);
