@@ -10,7 +10,7 @@
 enum { MEM_READ_MAX_BYTES = 4096, MEM_WRITE_MAX_BYTES = 31 };
 
 /* The spaces on which process_vm_* has been refused. */
-static _Atomic uint32_t refused[MAX_SPACES];
+static _Atomic uint32_t denied_spaces[MAX_SPACES];
 
 /* The kernel takes the length of the transfer from the agent's slot, where a revoker can zero it. */
 static bool announce(struct agent *agent, void *base, size_t length)
@@ -67,7 +67,7 @@ static long move_by_pid(struct agent *agent, const struct extent *far, struct io
 
 static bool reachable_by_pid(const struct agent *agent, uint32_t space)
 {
-	return load_relaxed(&refused[space % MAX_SPACES]) != space &&
+	return load_relaxed(&denied_spaces[space % MAX_SPACES]) != space &&
 	       space_at(space)->pid_namespace == space_at(agent->space)->pid_namespace;
 }
 
@@ -96,7 +96,7 @@ long foreign_move(struct agent *agent, const struct extent *far, struct iovec *n
 	if (moved < 0 && by_pid) {
 		moved = move_by_pid(agent, far, near, count, writes);
 		if (moved < 0 && (errno == EPERM || errno == ENOSYS || errno == EACCES || errno == ESRCH)) {
-			store_relaxed(&refused[far->space % MAX_SPACES], far->space);
+			store_relaxed(&denied_spaces[far->space % MAX_SPACES], far->space);
 			moved = move_by_descriptor(agent, far, first, writes);
 		}
 	}
