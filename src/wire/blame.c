@@ -12,7 +12,7 @@ void blame_refusal(struct agent *agent, struct function *function, const struct 
 		   const struct send_wqe *wqe, enum verdict verdict)
 {
 	const struct opcode_info *info = &opcode_table[(uint8_t)wqe->head % OPCODES];
-	const char *right = access_right_name(info->remote_right);
+	const char *right = info->remote_right ? access_right_name(info->remote_right) : "*";
 
 	if (reason_recall(function, qp->wire.requester.reason, agent))
 		return;

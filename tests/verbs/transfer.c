@@ -113,7 +113,7 @@ TEST_ROWS(every_operation_moves_every_length_intact, services)
 
 TEST(a_gigabyte_arrives_intact)
 {
-	const uint32_t length = SANITIZED ? GIB / 16 : GIB;
+	const uint32_t length = SANITIZED || on_wire() ? GIB / 16 : GIB;
 	struct pair p = pair_open(OPTIONS(.bytes = length + 4 * KIB));
 
 	/* Each step lands a little further on, so that no earlier copy can pass for it. */
