@@ -72,7 +72,8 @@ static uint64_t take_unused(struct function *function, unsigned shift)
 	if (!range_within(address, bit(shift), HEAP_START, FUNCTION_BYTES - HEAP_START) ||
 	    !function_bytes(function, address, bit(shift)))
 		return 0;
-	heap->used = address + bit(shift) - HEAP_START;
+	__atomic_store_n(&heap->used, address + bit(shift) - HEAP_START,
+			 __ATOMIC_RELAXED); /* peers read it */
 	if (log2_up(address + bit(shift)) > log2_up(end))
 		function_changed(function); /* see function_map_heap() */
 	for (; end < address; end += end & -end)

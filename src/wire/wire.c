@@ -21,7 +21,7 @@ static enum step attempt(struct agent *agent, struct function *function, struct 
 
 void wire_install(void)
 {
-	attempt_on_wire = attempt;
+	store_relaxed(&attempt_on_wire, attempt);
 }
 
 static int explain_port(int error, const char *netdev)
