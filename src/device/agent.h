@@ -118,6 +118,12 @@ static inline void agent_begin(struct agent *agent, enum side side, struct funct
 /* Begins a turn that has nothing to check on the local side, and has yet to enter the remote one. */
 void agent_begin_anywhere(struct agent *agent);
 
+/* The agent is done with the peer's MRs, so their revoker need not wait for a copy that is not about them. */
+static inline void agent_drop_remote_keys(struct agent *agent)
+{
+	store_release(&agent->slot->claims[SIDE_REMOTE].keys, 0);
+}
+
 static inline void agent_leave(struct agent *agent)
 {
 	agent_set_mode(agent, AGENT_IDLE);

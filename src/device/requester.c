@@ -15,7 +15,7 @@
 /* Epochs that advance this often in a row count as a lock that is held. */
 enum { MAX_FRUITLESS_TURNS = 256 };
 
-attempt_function *attempt_on_wire;
+attempt_function *_Atomic attempt_on_wire;
 
 static enum verdict execute_local(struct agent *agent, const struct qp_context *qp,
 				  const struct send_work *work)
@@ -31,6 +31,7 @@ static enum verdict store_original(struct agent *agent, struct requester *reques
 {
 	struct buffer original = plain_buffer(&requester->original, sizeof(requester->original));
 
+	agent_drop_remote_keys(agent);
 	return verdict_of_transfer(transfer_all(agent, &request->payload, &original, sizeof(uint64_t)), true);
 }
 
@@ -38,6 +39,9 @@ static enum verdict store_original(struct agent *agent, struct requester *reques
 static enum verdict gather(struct agent *agent, struct request *request)
 {
 	struct buffer stage = plain_buffer(agent->stage, request->payload.length);
+
+	agent_drop_remote_keys(agent);
+
 	enum transfer_result result = transfer_all(agent, &stage, &request->payload, request->length);
 
 	request->payload = stage;

@@ -9,7 +9,7 @@ enum step { STEP_DONE, STEP_AGAIN, STEP_STALLED, STEP_IDLE };
 
 /* The wire lies above the engine, and enters here how a QP that is on_wire makes its attempts. */
 typedef enum step attempt_function(struct agent *agent, struct function *function, struct qp_context *qp);
-extern attempt_function *attempt_on_wire;
+extern attempt_function *_Atomic attempt_on_wire;
 
 /* Ends an attempt: completes the WQE, fails it or stalls it, as the verdict demands. */
 enum step requester_conclude(struct agent *agent, struct function *function, struct qp_context *qp,

@@ -218,6 +218,7 @@ enum verdict respond(struct agent *agent, struct function *home, struct qp_conte
 		if (verdict || !(request->opcode == OP_SEND_INV ||
 				 (request->opcode == OP_WRITE_IMM && request->is_last)))
 			return verdict;
+		agent_drop_remote_keys(agent);
 	}
 	return receive_message(agent, &target, request);
 }
