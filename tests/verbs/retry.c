@@ -287,6 +287,7 @@ TEST(a_destroyed_qp_retries_no_more)
 
 	post(p.a, IBV_WR_SEND, .length = 8);
 	destroy_qp(p.a);
+	expect_no_completion(p.b); /* a packet that is on its way arrives meanwhile */
 	post_recv(p.b, .length = 8);
 	expect_no_completion(p.b);
 	expect_no_completion(p.a);
