@@ -29,6 +29,16 @@ function(ship target folder)
 	add_dependencies(product ${target})
 endfunction()
 
+# A daemon serves only clients that were built from the same shared layouts.
+file(GLOB layouts CONFIGURE_DEPENDS src/abi/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${layouts})
+foreach(layout IN LISTS layouts)
+	file(READ ${layout} text)
+	string(SHA256 fingerprint "${fingerprint}${text}")
+endforeach()
+string(SUBSTRING ${fingerprint} 0 8 fingerprint)
+set_property(SOURCE src/fabric/link.c src/daemon/spaces.c PROPERTY COMPILE_DEFINITIONS ABI_FINGERPRINT=0x${fingerprint}U)
+
 sources_of(internal_sources base fabric device wire driver cm)
 add_library(internal STATIC ${internal_sources})
 target_include_directories(internal PUBLIC src)

@@ -3,8 +3,8 @@
 
 #include <stdint.h>
 
-/* Part of the daemon's address, so that builds with different layouts never meet. Raise it on any change
- * in this folder. */
+/* Part of the daemon's address, so that two releases can run side by side. Raise it in a release that changes
+ * this folder. Between releases, the build's ABI_FINGERPRINT keeps different layouts apart. */
 #define ABI_VERSION 1
 
 #define DEVICE_NAME "verbena0"

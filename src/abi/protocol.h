@@ -45,8 +45,3 @@ struct message {
 	uint32_t unused;
 	uint64_t arguments[4];
 };
-
-/* Tells apart most builds whose layouts differ although ABI_VERSION does not. */
-#define ABI_FINGERPRINT \
-	((uint32_t)(((sizeof(struct function_tables) * 31 + sizeof(struct directory)) * 31 + CALLS) * 31 + \
-		    ABI_VERSION))
