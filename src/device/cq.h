@@ -78,6 +78,15 @@ static HOT_INLINE void expect_psn(struct qp_context *qp, uint32_t resets, uint32
 		store_relaxed(&qp->responder.psn, psn);
 }
 
+/* The same, and safe against a stop between the check and the store, at the price of an exchange. */
+static HOT_INLINE void exchange_psn(struct qp_context *qp, uint32_t resets, uint32_t psn)
+{
+	uint32_t old = load_acquire(&qp->responder.psn);
+
+	if (likely(load_relaxed(&qp->resets) == resets))
+		atomic_compare_exchange_strong(&qp->responder.psn, &old, psn);
+}
+
 static HOT_INLINE void retire_wqe(struct qp_context *qp, bool receive, uint32_t wqe, uint32_t psn)
 {
 	struct responder *responder = &qp->responder;

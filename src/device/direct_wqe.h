@@ -196,7 +196,7 @@ static HOT_INLINE bool write_directly(struct agent *agent, struct function *func
 	store_relaxed(&agent->slot->claims[SIDE_REMOTE].keys, claim_bits);
 	if (!from || !transfer_mapped(agent, to.bytes, from, wqe->length))
 		return false;
-	expect_psn(peer, resets, psn_after(qp, wqe));
+	exchange_psn(peer, resets, psn_after(qp, wqe));
 	return true;
 }
 

@@ -131,7 +131,7 @@ static enum verdict place(struct agent *agent, const struct target *target, stru
 		completes = false, verdict = VERDICT_BUSY;
 	if (!completes) {
 		if (verdict == VERDICT_DONE)
-			expect_psn(target->qp, resets, request->next_psn);
+			exchange_psn(target->qp, resets, request->next_psn);
 		revocable_unlock(&responder->placing, agent);
 		return verdict;
 	}

@@ -185,7 +185,7 @@ static enum verdict respond_one_sided(struct agent *agent, const struct target *
 	if (unlikely(verdict == VERDICT_INVALID_REQUEST || verdict == VERDICT_ACCESS_ERROR))
 		return refuse_at(agent, target, request, verdict);
 	if (!verdict && (request->opcode != OP_WRITE_IMM || !request->is_last))
-		expect_psn(target->qp, resets, request->next_psn);
+		exchange_psn(target->qp, resets, request->next_psn);
 	return verdict;
 }
 
