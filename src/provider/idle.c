@@ -1,5 +1,6 @@
 /* Two spinners on one core would each wait a time slice for the other, so a poller yields. How long that
- * takes tells who else is on the core: no one, another poller, or someone who keeps it. */
+ * takes tells who else is on the core: no one, other pollers, or someone who keeps it. Patience is measured
+ * in time, since one poll can take a program anything from nanoseconds up. */
 #include "provider/idle.h"
 
 #include "base/sys.h"
@@ -7,29 +8,31 @@
 #include <sched.h>
 
 enum {
-	POLLS_BESIDE_POLLER = 64,
-	POLLS_ALONE = 2048,
-	POLLS_BESIDE_HOG = 1 << 16,
-	ALONE_MAX_NS = 1500,
-	POLLER_MAX_NS = 500 * NS_PER_US,
+	PATIENCE_ALONE_NS = 10 * NS_PER_US,
+	PATIENCE_BESIDE_HOG_NS =
+		50 * NS_PER_US, /* short enough that a crowd of pollers is not taken for one */
+	AWAY_ALONE_NS = 1500,
+	AWAY_FOR_POLLERS_NS = NS_PER_MS,
 };
 
-_Thread_local struct idleness idleness = {.yield_after = POLLS_ALONE};
+_Thread_local struct idleness idleness = {.patience_ns = PATIENCE_ALONE_NS};
 
-COLD void idle_yield(void)
+COLD bool idle_yield_if_due(void)
 {
-	uint64_t before = now_ns();
+	uint64_t now = now_ns();
 
+	if (idleness.empty_polls <= POLLS_PER_CLOCK)
+		idleness.since_ns = now;
+	if (now - idleness.since_ns < idleness.patience_ns)
+		return false;
 	sched_yield();
 
-	uint64_t away_ns = now_ns() - before;
-	uint32_t polls = idleness.yield_after;
+	uint64_t away_ns = now_ns() - now;
 
-	if (away_ns > POLLER_MAX_NS)
-		polls = MIN(2 * polls, POLLS_BESIDE_HOG);
-	else if (away_ns > ALONE_MAX_NS)
-		polls = MAX(polls / 4, POLLS_BESIDE_POLLER);
+	if (away_ns > AWAY_FOR_POLLERS_NS)
+		idleness.patience_ns = PATIENCE_BESIDE_HOG_NS;
 	else
-		polls = MIN(2 * polls, POLLS_ALONE);
-	idleness = (struct idleness){.yield_after = polls};
+		idleness.patience_ns = away_ns > AWAY_ALONE_NS ? idleness.patience_ns / 4 : PATIENCE_ALONE_NS;
+	idle_end();
+	return true;
 }

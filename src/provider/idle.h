@@ -7,13 +7,16 @@
 
 struct idleness {
 	uint32_t empty_polls;
-	uint32_t yield_after;
+	uint32_t patience_ns;
+	uint64_t since_ns;
 	uint32_t bursts; /* of packets that it has taken in */
 };
 
 extern _Thread_local struct idleness idleness;
 
-void idle_yield(void);
+enum { POLLS_PER_CLOCK = 64 };
+
+bool idle_yield_if_due(void);
 
 static inline void idle_end(void)
 {
@@ -35,8 +38,5 @@ static inline bool idle_poll(struct function *function)
 	}
 	if (unlikely(handover_pending(control_of(function))) && polls % POLLS_PER_HELP == 0)
 		handover_help(function);
-	if (likely(polls < idleness.yield_after))
-		return false;
-	idle_yield();
-	return true;
+	return unlikely((polls + 1) % POLLS_PER_CLOCK == 0) && idle_yield_if_due();
 }
