@@ -5,7 +5,7 @@ only_on_request
 # compile [PREFIX]...: a shell starts the compiler on each of a folder's files.
 compile() {
 	# shellcheck disable=SC2016 # the inner shell expands it
-	wall_time "$@" sh -ec 'for file in src/fabric/*.c; do cc -O2 -D_GNU_SOURCE -Isrc -c -o /dev/null $file; done'
+	wall_time "$@" sh -ec 'for file in src/fabric/*.c; do cc -O2 -D_GNU_SOURCE -DABI_FINGERPRINT=0 -Isrc -c -o /dev/null $file; done'
 }
 
 figure compile_under ms compile "${build:?}/bin/verbena" run --
