@@ -15,7 +15,8 @@ bool arrival_begin(const struct arrival *arrival, enum side side, const struct p
 	agent_begin(arrival->agent, side, arrival->home, arrival->qpn);
 	fence_publish();
 	return load_acquire(&qp->slot.live) && qp->qpn == arrival->qpn &&
-	       accepts_requests(load_acquire(&qp->state)) && service_of(qp->type) == packet->service &&
+	       accepts_requests(load_acquire(&qp->state)) && load_acquire(&qp->resets) == arrival->resets &&
+	       service_of(qp->type) == packet->service &&
 	       gid_equal(&envelope->path.source, &qp->attr.ah_attr.grh.dgid) &&
 	       gid_equal(&envelope->path.destination, &qp->sgid) &&
 	       (envelope->outlet != OUTLET_NETWORK || qp->networked) && function_is_alive(arrival->home);

@@ -12,6 +12,7 @@ struct arrival {
 	struct function *home;
 	struct qp_context *qp;
 	uint32_t qpn;
+	uint32_t resets; /* a packet that was in sequence before a reset is not so after it */
 };
 
 /* Begins a turn. False unless the QP is there, and connected to where the packet came from. */

@@ -44,6 +44,7 @@ static bool find_qp(struct arrival *arrival, uint32_t qpn)
 	arrival->qpn = qpn;
 	arrival->home = function_by_number(NUMBER_QP, qpn, &index);
 	arrival->qp = arrival->home ? qp_at(arrival->home, index) : NULL;
+	arrival->resets = arrival->qp ? load_acquire(&arrival->qp->resets) : 0;
 	return arrival->qp;
 }
 
